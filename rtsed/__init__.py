@@ -1,0 +1,24 @@
+"""Real-time sound event detection, with onset times."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rtsed.errors import RtsedError, TruncatedAudio
+from rtsed.events import End, Event, Start
+
+if TYPE_CHECKING:
+    from rtsed.checkpoint import Model, load_model
+    from rtsed.detector import Detector
+    from rtsed.recordings import detect
+
+__version__ = "0.1.0"
+__all__ = ["Detector", "End", "Event", "Model", "RtsedError", "Start", "TruncatedAudio", "detect", "load_model"]
+
+# Loaded on first use, so that `rtsed --help` pays for neither numba nor onnxruntime.
+_HOMES = {"Detector": "detector", "detect": "recordings", "Model": "checkpoint", "load_model": "checkpoint"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rtsed' has no attribute {name!r}")
+    return getattr(import_module(f"rtsed.{_HOMES[name]}"), name)

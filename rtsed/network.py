@@ -1,0 +1,45 @@
+"""The exported network step, on onnxruntime."""
+
+import math
+
+import numpy as np
+import onnxruntime
+
+State = list[np.ndarray]
+_LARGEST_STATE = 10_000_000
+
+
+class Network:
+    """`step(frames, state) -> (scores, state)`. It holds no state itself. A bad graph raises ValueError."""
+
+    def __init__(self, graph: bytes, step_shape: tuple[int, int, int], columns: int) -> None:
+        # ONNX names the file of an outside tensor under this key, which protobuf stores as it is.
+        if b"location" in graph:
+            raise ValueError("its network refers to other files")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=0)
+            inputs = self._session.get_inputs()
+            self._input_names = [item.name for item in inputs]
+            self._output_names = [item.name for item in self._session.get_outputs()]
+            self._state_shapes = [tuple(item.shape) for item in inputs[1:]]
+            fits = sum(map(math.prod, self._state_shapes)) <= _LARGEST_STATE
+            if fits:
+                scores, state = self.step(np.zeros(step_shape, np.float32), self.fresh_state())
+                fits = [part.shape for part in state] == self._state_shapes and scores.shape == (1, columns)
+        except Exception as error:  # onnxruntime's errors share no other base.
+            raise ValueError("its network does not run") from error
+        if not fits or scores.dtype != np.float32:
+            raise ValueError("its network does not match its description")
+
+    def fresh_state(self) -> State:
+        return [np.zeros(shape, np.float32) for shape in self._state_shapes]
+
+    def step(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        """(planes, frames, bands) in, (steps, columns) out."""
+        feed = dict(zip(self._input_names, (frames[None], *state), strict=True))
+        scores, *state = self._session.run(self._output_names, feed)
+        return scores, state

@@ -1,0 +1,1 @@
+"""Scores to events, and the search for the parameters that do it best."""

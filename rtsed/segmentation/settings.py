@@ -1,0 +1,36 @@
+"""The parameters of segmentation, as a checkpoint stores them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from rtsed.storage import Settings
+
+Method = Literal["mean", "median", "file-mean", "file-median", "absolute", "hysteresis", "slope"]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Seconds = Annotated[float, Meta(ge=0, le=60)]
+ShortSeconds = Annotated[float, Meta(ge=0, le=5)]
+
+
+class Rule(Settings, frozen=True):
+    """How one label's scores become events. The slope method reads `high` and `low` as a rise and a fall."""
+
+    high: Fraction = 0.5  # Starts an event.
+    low: Fraction = 0.5  # Keeps it going.
+    smoothing_seconds: ShortSeconds = 0.0
+    gap_seconds: Seconds = 0.2  # Shorter gaps are bridged.
+    min_seconds: Seconds = 0.2  # Shorter events are dropped.
+    look_back_seconds: ShortSeconds = 0.0  # How far the onset head may date an event back.
+    unaided_seconds: Seconds = 0.0  # The minimum duration where the onset head saw no onset.
+    plateau_seconds: Seconds = 0.0  # Slope only: a score that stays flat this long ends the event. 0 is never.
+
+
+class Segmentation(Settings, frozen=True):
+    method: Method = "hysteresis"
+    rules: tuple[Rule, ...] = ()  # One for each label.
+    per_class: bool = True  # Whether file-wise statistics are taken for each label, or over all.
+    tag_threshold: Fraction = 0.0  # Above 0, a label needs a clip tag this high.
+
+    @property
+    def needs_whole_file(self) -> bool:
+        return self.method.startswith("file-") or self.tag_threshold > 0
