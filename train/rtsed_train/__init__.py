@@ -1,0 +1,1 @@
+"""Training for rtsed. The runtime imports this only inside the commands that train."""

@@ -1,0 +1,114 @@
+"""An endless supply of batches. Each row of a batch goes on with its scene in the next, so state can be carried."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch.utils.data import IterableDataset, get_worker_info
+
+from rtsed_train import teacher
+from rtsed_train.clips import ROOM, Choice
+from rtsed_train.corpus import Corpus, Recording
+from rtsed_train.examples import Example, ExampleMaker, make_front_end
+from rtsed_train.recipe import Recipe, Recordings
+from rtsed_train.scenes import Scene, SceneMixer, plain_scene, varied_scene
+
+Batch = dict[str, torch.Tensor]
+_SCENE_SECONDS = (9, 20)
+_LONGEST_RECORDING_SECONDS = 60  # A longer one is used a random part at a time.
+_LESSONS_PER_WINDOW = 2
+
+
+class Batches(IterableDataset[Batch]):
+    def __init__(self, recipe: Recipe, corpus: Corpus, teacher_path: Path | None) -> None:
+        self._recipe, self._corpus = recipe, corpus
+        self._teacher = teacher.Yamnet(teacher_path) if teacher_path else None
+        data, rate = recipe.data, recipe.audio.sample_rate
+        backgrounds = {name for kind in data.scenes for name in kind.backgrounds} | {
+            "noise",
+            "brown_noise",
+            "hum",
+            ROOM,
+        }
+        self.others = sorted({clip.label for clip in corpus.clips} - backgrounds - set(recipe.labels))
+        self.front_end = make_front_end(recipe.audio)
+        self._maker = ExampleMaker(recipe, self.front_end, self.others)
+        self._sources: list[Callable[[Generator, int], Scene]] = [
+            *(
+                partial(self._recorded, part, found)
+                for part, found in zip(data.recordings, corpus.recordings, strict=True)
+            ),
+            *(SceneMixer(kind, corpus.clips, self.others, data, rate).mix for kind in data.scenes),
+        ]
+        self._choice = Choice([*(part.weight for part in data.recordings), *(kind.weight for kind in data.scenes)])
+        self._one_window = recipe.network.bidirectional or recipe.network.variant.startswith("weak")
+        self.seed: tuple[int, ...] = (recipe.training.seed,)
+
+    def __iter__(self) -> Iterator[Batch]:
+        worker = info.id if (info := get_worker_info()) else 0
+        rng = np.random.default_rng((*self.seed, worker))
+        rows = [self._windows(rng) for _ in range(self._recipe.training.batch)]
+        while True:
+            yield _stacked([next(row) for row in rows]) | {"worker": torch.tensor(worker)}
+
+    def validation(self) -> list[Batch]:
+        """Whole recordings, weighted only on the labels that their set uses."""
+        batches, rng = [], np.random.default_rng(0)
+        longest = int(_LONGEST_RECORDING_SECONDS / self._recipe.step_seconds)
+        for index, recordings in enumerate(self._corpus.validation):
+            used = {event.label for recording in recordings for event in recording.events}
+            scored = np.array([label in used for label in self._maker.columns], np.float32)
+            for first in range(0, len(recordings), 16):
+                group = recordings[first : first + 16]
+                steps = min(max(len(item.samples) for item in group) // self._maker.step_samples + 1, longest)
+                batch = _stacked([self._maker.make(plain_scene(item), steps, rng) for item in group])
+                batches.append(
+                    batch | {"weights": batch["valid"] * torch.from_numpy(scored), "set": torch.tensor(index)}
+                )
+        return batches
+
+    def _recorded(self, part: Recordings, recordings: list[Recording], rng: Generator, length: int) -> Scene:
+        rate = self._recipe.audio.sample_rate
+        if part.augment and not part.tags:
+            return varied_scene(recordings, rng, rate, length)
+        recording = recordings[rng.integers(len(recordings))]
+        longest = length if self._one_window else _LONGEST_RECORDING_SECONDS * rate
+        start = int(rng.integers(max(len(recording.samples) - longest, 0) + 1))
+        return plain_scene(recording.part(start, longest, rate))
+
+    def _windows(self, rng: Generator) -> Iterator[Example]:
+        width = self._recipe.window_steps
+        window_samples = width * self._maker.step_samples
+        while True:
+            count = max(round(rng.uniform(*_SCENE_SECONDS) / self._recipe.training.window_seconds), 1)
+            scene = self._sources[self._choice.draw(rng)](rng, window_samples * (1 if self._one_window else count))
+            count = max(int(len(scene.samples) / window_samples + 0.9), 1)
+            example = self._maker.make(scene, count * width, rng)
+            # Going on from another scene's state is what keeps a listener steady after hours.
+            fresh = self._one_window or not scene.augmented or rng.random() < 0.5
+            for index in range(count):
+                window = {name: values[index * width :][:width] for name, values in example.items()}
+                if self._teacher:
+                    window |= self._lessons(self._teacher, scene, example, index * width, rng)
+                yield window | {"fresh": np.array(fresh and index == 0)}
+
+    def _lessons(self, yamnet: teacher.Yamnet, scene: Scene, example: Example, first: int, rng: Generator) -> Example:
+        """The teacher's embeddings of the second before a few steps, mostly ones with sounds in them."""
+        steps = first + np.arange(self._recipe.window_steps)
+        ends = (steps + 1 - self._recipe.network.look_ahead_steps) * self._maker.step_samples
+        sounding = example["sounding"][np.maximum(steps - 6, 0), 0]
+        choice = Choice((0.1 + sounding) * (ends >= teacher.WINDOW_SAMPLES))
+        chosen = [choice.draw(rng) for _ in range(_LESSONS_PER_WINDOW)]
+        embeddings = []
+        for end in ends[chosen]:
+            window = scene.samples[end - teacher.WINDOW_SAMPLES : end]
+            window = np.pad(window, (0, teacher.WINDOW_SAMPLES - len(window)))
+            embeddings.append(yamnet.embedding(window * np.float32(0.5 / (np.abs(window).max() + 1e-9))))
+        return {"lesson_steps": np.array(chosen), "lessons": np.stack(embeddings)}
+
+
+def _stacked(examples: list[Example]) -> Batch:
+    return {name: torch.from_numpy(np.stack([example[name] for example in examples])) for name in examples[0]}

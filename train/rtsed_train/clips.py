@@ -1,0 +1,104 @@
+"""Single sounds: where each one sounds, and how they are drawn."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from rtsed.errors import RtsedError
+
+ROOM = "impulse_response"
+OTHER = "other"
+_FRAME_SECONDS = 0.01
+_WITHIN_DB = 20
+_BRIDGED_SECONDS = 0.56  # Just over the pause between a smoke alarm's pulses.
+_TRACK_SECONDS = 30
+
+
+@dataclass
+class Clip:
+    samples: np.ndarray  # int16, at full scale.
+    sample_rate: int
+    label: str
+    folder: str  # The label before renaming.
+    dataset: str
+    recording: str
+    distant: bool = False  # The labelled sound is not the loudest thing in the clip.
+
+    @cached_property
+    def stretches(self) -> np.ndarray:
+        """The first and last sample of each stretch within 20 dB of the peak. A long track is one stretch."""
+        frame = round(_FRAME_SECONDS * self.sample_rate)
+        if not frame <= len(self.samples) <= _TRACK_SECONDS * self.sample_rate:
+            return np.array([[0, len(self.samples)]])
+        power = self.samples[: len(self.samples) // frame * frame].reshape(-1, frame).var(axis=1, dtype=np.float32)
+        loud = np.flatnonzero(power >= power.max() * 10 ** (-_WITHIN_DB / 10))
+        breaks = np.flatnonzero(np.diff(loud) > _BRIDGED_SECONDS / _FRAME_SECONDS)
+        spans = np.stack([loud[np.r_[0, breaks + 1]], loud[np.r_[breaks, -1]] + 1], axis=1)
+        return spans * frame
+
+    @cached_property
+    def main_stretches(self) -> np.ndarray:
+        """The stretches without the faint or tiny ones, which are mostly handling noise."""
+        energy = np.array([np.square(self.samples[a:b:4], dtype=np.float32).sum() for a, b in self.stretches])
+        return self.stretches[energy >= 0.08 * energy.max()]
+
+
+def full_scale(samples: np.ndarray) -> np.ndarray:
+    return np.rint(samples * (32767 / max(np.abs(samples).max(), 1e-9))).astype(np.int16)
+
+
+class Choice:
+    """Draws indices by weight, far quicker than `Generator.choice`."""
+
+    def __init__(self, weights: Iterable[float]) -> None:
+        self._bounds = np.cumsum(list(weights))
+
+    def draw(self, rng: Generator) -> int:
+        return int(self._bounds.searchsorted(rng.random() * self._bounds[-1], side="right"))
+
+
+class ClipPool:
+    """Draws a label, then a dataset by the root of its number of recordings, then a recording, then a clip."""
+
+    def __init__(
+        self,
+        clips: list[Clip],
+        weights: Mapping[str, float],
+        others: Iterable[str] = (),
+        dataset_weights: Mapping[str, float] | None = None,
+        distant_weight: float = 0.0,
+    ) -> None:
+        shares = {name: weight for name, weight in weights.items() if name != OTHER}
+        unnamed = [name for name in others if name not in shares]
+        shares |= {name: weights[OTHER] / len(unnamed) for name in unnamed if OTHER in weights}
+        by_name = defaultdict(list)
+        for clip in clips:
+            if distant_weight or not clip.distant:
+                for name in {clip.label, clip.folder}:
+                    by_name[name].append(clip)
+        self.clips: list[Clip] = []
+        chances = []
+        for name, share in shares.items():
+            if not by_name[name]:
+                raise RtsedError(f"the recipe's scenes use '{name}', but no folder of clips has that name")
+            per_recording = Counter((clip.dataset, clip.recording) for clip in by_name[name])
+            per_dataset = Counter(dataset for dataset, _ in per_recording)
+            odds = np.array(
+                [
+                    (dataset_weights or {}).get(clip.dataset, 1.0)
+                    * (distant_weight if clip.distant else 1)
+                    / per_dataset[clip.dataset] ** 0.5
+                    / per_recording[clip.dataset, clip.recording]
+                    for clip in by_name[name]
+                ]
+            )
+            self.clips += by_name[name]
+            chances += list(share * odds / odds.sum())
+        self._choice = Choice(chances)
+
+    def draw(self, rng: Generator) -> Clip:
+        return self.clips[self._choice.draw(rng)]

@@ -1,0 +1,88 @@
+"""Streaming layers. Each takes its state from a `Carry` and leaves the new one there; none keeps any."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rtsed_train.recipe import Convolution
+
+
+class Carry:
+    """Hands the layers their states in the order that they run, and gathers the new ones. None is a fresh start."""
+
+    def __init__(self, state: Sequence[Tensor] | None) -> None:
+        self._old = state
+        self.new: list[Tensor] = []
+
+    def take(self) -> Tensor | None:
+        return None if self._old is None else self._old[len(self.new)]
+
+
+class CausalConvolution(nn.Module):
+    """Convolution, batch norm and ReLU over (batch, maps, time, bands). A layer that keeps its shape is residual."""
+
+    def __init__(self, maps: int, settings: Convolution, time_stride: int, dropout: float) -> None:
+        super().__init__()
+        self.context = 2 * settings.dilation
+        self.residual = maps == settings.channels and settings.band_stride == time_stride == 1
+        kernel = (3, 3) if time_stride == 1 else (self.context + time_stride, 3)
+        dilation = (settings.dilation if time_stride == 1 else 1, 1)
+        stride = (time_stride, settings.band_stride)
+        self.convolution = nn.Conv2d(maps, settings.channels, kernel, stride, (0, 1), dilation, bias=False)
+        self.norm = nn.BatchNorm2d(settings.channels)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, maps: Tensor, carry: Carry) -> Tensor:
+        past = carry.take()
+        if past is None:
+            past = maps.new_zeros(maps.shape[0], maps.shape[1], self.context, maps.shape[3])
+        if not torch.onnx.is_in_onnx_export():
+            past = past.to(maps.dtype).contiguous(memory_format=torch.channels_last)
+        joined = torch.cat([past, maps], dim=2)
+        carry.new.append(joined[:, :, -self.context :])
+        result = self.norm(self.convolution(joined))
+        return self.dropout(torch.relu_(result + maps if self.residual else result))
+
+
+class Convolutions(nn.Module):
+    def __init__(self, shape: tuple[int, int], layers: Sequence[Convolution], time_stride: int, dropout: float) -> None:
+        super().__init__()
+        maps, bands = shape
+        self.layers = nn.ModuleList()
+        for layer in layers:
+            self.layers.append(CausalConvolution(maps, layer, time_stride, dropout))
+            maps, bands, time_stride = layer.channels, (bands - 1) // layer.band_stride + 1, 1
+        self.shape = maps, bands
+
+    def forward(self, maps: Tensor, carry: Carry) -> Tensor:
+        for layer in self.layers:
+            maps = layer(maps, carry)
+        return maps
+
+
+class Recurrence(nn.Module):
+    """A GRU over (time, batch, features). A bidirectional one has no state to carry."""
+
+    def __init__(self, inputs: int, hidden: int, layers: int, bidirectional: bool) -> None:
+        super().__init__()
+        self.gru = nn.GRU(inputs, hidden, layers, bidirectional=bidirectional)
+        self.width = hidden * (1 + bidirectional)
+
+    def forward(self, sequence: Tensor, carry: Carry) -> Tensor:
+        # On a CPU, casting costs a narrow GRU more than half precision saves.
+        device = sequence.device.type
+        mixed = torch.is_autocast_enabled(device) and (device != "cpu" or self.gru.hidden_size >= 96)
+        with torch.autocast(device, torch.get_autocast_dtype(device) if mixed else None, enabled=mixed):
+            sequence = sequence if mixed else sequence.float()
+            if self.gru.bidirectional:
+                return self.gru(sequence)[0]
+            outputs, last = self.gru(sequence, carry.take())
+        carry.new.append(last.float() if mixed else last)
+        return outputs
+
+
+def forget(state: list[Tensor], fresh: Tensor) -> list[Tensor]:
+    """The state without its history of gradients, and zeroed for the streams that start afresh."""
+    keep = ~fresh
+    return [part.detach() * (keep[:, None, None, None] if part.ndim == 4 else keep[:, None]) for part in state]

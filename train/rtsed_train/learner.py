@@ -1,0 +1,116 @@
+"""One training step and one validation, as Lightning wants them."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.utils.data import DataLoader
+
+from rtsed_train.batches import Batch, Batches
+from rtsed_train.examples import network_input
+from rtsed_train.layers import forget
+from rtsed_train.losses import Objective
+from rtsed_train.muon import Muon
+from rtsed_train.network import Crnn
+from rtsed_train.recipe import Recipe
+
+_WARM_UP_STEPS = 40
+
+
+class Learner(lightning.LightningModule):
+    def __init__(self, recipe: Recipe, batches: Batches, precision: torch.dtype, workers: int) -> None:
+        super().__init__()
+        self.recipe, self._batches, self._precision = recipe, batches, precision
+        self._workers = workers
+        self.network = Crnn(recipe.network, recipe.audio, len(recipe.labels)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if recipe.audio.scaling == "fixed":
+            frames = torch.cat([batch["frames"] for _, batch in zip(range(8), batches, strict=False)])
+            self.network.bounds.copy_(torch.stack([frames.min(), frames.max()]))
+        self.objective = Objective(recipe, self.network, len(batches.others))
+        average = get_ema_multi_avg_fn(1 - 1 / recipe.training.average_steps)
+        self.averaged = AveragedModel(self.network, multi_avg_fn=average, use_buffers=True).requires_grad_(False)
+        self.seconds_spent = 0.0
+        self._clock = time.monotonic()
+        self._states: dict[int, list[Tensor]] = {}  # Each worker's batches go on from its own.
+        self._judged: dict[int, list[tuple[Tensor, Tensor, Tensor]]] = defaultdict(list)
+        self.precisions: list[float] = []  # Of the last validation, for each set.
+        self.recent_loss = 0.0
+
+    @property
+    def progress(self) -> float:
+        training = self.recipe.training
+        return max(self.global_step / training.steps, self.seconds_spent / 60 / (training.minutes or np.inf))
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        training = self.recipe.training
+        learning = torch.nn.ModuleList([self.network, self.objective])
+        if training.optimiser == "muon":
+            return Muon(learning, training.learning_rate, training.weight_decay, self._precision)
+        return torch.optim.AdamW(learning.parameters(), training.learning_rate, weight_decay=training.weight_decay)
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        # A resumed run, and each process of a distributed one, must see other scenes.
+        self._batches.seed = (self.recipe.training.seed, self.global_rank, int(self.averaged.n_averaged))
+        return DataLoader(self._batches, batch_size=None, num_workers=self._workers)
+
+    def val_dataloader(self) -> Any:
+        return DataLoader(self._batches.validation(), batch_size=None)  # type: ignore[arg-type]
+
+    def on_train_start(self) -> None:
+        self._clock = time.monotonic()
+
+    def training_step(self, batch: Batch) -> Tensor:
+        training = self.recipe.training
+        share = min((1 - self.progress) / max(training.decay_share, 1e-9), (self.global_step + 1) / _WARM_UP_STEPS, 1)
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = training.learning_rate * max(share, 0.01)
+        carried = self._states.get(int(batch["worker"]))
+        state = forget(carried, batch["fresh"]) if carried else None
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._precision == torch.bfloat16):
+            outputs = self.network(network_input(batch["frames"]), state)
+        self._states[int(batch["worker"])] = outputs.state
+        loss = self.objective(outputs, batch)
+        self.recent_loss += (loss.item() - self.recent_loss) * (0.02 if self.recent_loss else 1)
+        return loss
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.averaged.update_parameters(self.network)
+        now = time.monotonic()
+        # All processes follow one clock, or their learning rates and their last steps would differ.
+        self.seconds_spent = self.trainer.strategy.broadcast(self.seconds_spent + now - self._clock)
+        self._clock = now
+        self.trainer.should_stop |= self.progress >= 1
+
+    def validation_step(self, batch: Batch) -> None:
+        main, count = self.network.main, len(self.recipe.labels)
+        scores = self.averaged(network_input(batch["frames"])).logits[main].transpose(0, 1)
+        weights = batch["weights"][..., :count] if main == "events" else batch["valid"]
+        self._judged[int(batch["set"])].append(
+            tuple(part.flatten(0, 1).cpu() for part in (scores, batch[main][..., :count], weights))
+        )  # type: ignore[arg-type]
+
+    def on_validation_epoch_end(self) -> None:
+        self.precisions = [
+            _mean_average_precision(*map(torch.cat, zip(*parts, strict=True))) for parts in self._judged.values()
+        ]
+        self._judged.clear()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["seconds_spent"] = self.seconds_spent
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.seconds_spent = checkpoint["seconds_spent"]
+
+
+def _mean_average_precision(scores: Tensor, targets: Tensor, weights: Tensor) -> float:
+    """Over frames. Unlike the loss, it does not punish a network for growing confident."""
+    order = scores.argsort(dim=0, descending=True)
+    counted = weights.gather(0, order)
+    hits = (targets.gather(0, order) == 1) * counted
+    precision = (hits * hits.cumsum(0) / counted.cumsum(0).clamp(min=1)).sum(0) / hits.sum(0)
+    return float(precision.nanmean().nan_to_num())

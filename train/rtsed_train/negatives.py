@@ -1,0 +1,2 @@
+def gather_negatives(*a):
+    return {}
