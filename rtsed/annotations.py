@@ -13,6 +13,7 @@ from rtsed.errors import RtsedError
 from rtsed.events import Event
 from rtsed.sources.folders import AUDIO_SUFFIXES, files_under
 from rtsed.storage import read_text
+from rtsed.text import from_spreadsheet_cell
 
 Annotations = dict[str, list[Event]]  # By the name of the recording.
 
@@ -153,11 +154,6 @@ def _event(label: object, onset: float, offset: float, decided: float | None = N
     return Event(label, onset, offset, decided=decided)
 
 
-def _unguarded(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running our output as a formula."""
-    return cell[1:] if re.match(r"'+[-+=@\t\r]", cell) else cell
-
-
 def _read_table(path: Path, own_name: str) -> Annotations:
     annotations: Annotations = {}
     header: list[str] = []
@@ -181,11 +177,11 @@ def _read_table(path: Path, own_name: str) -> Annotations:
             row = dict(zip(header or _UNHEADED[len(cells)], cells, strict=False))
             if "source" in header and not row.get("source"):
                 raise ValueError("the file name is missing")
-            events = annotations.setdefault(_unguarded(row.get("source", own_name)), [])
+            events = annotations.setdefault(from_spreadsheet_cell(row.get("source", own_name)), [])
             if row.get("onset") or row.get("offset") or row.get("label"):
                 onset, offset = parse_number(row.get("onset", "")), parse_number(row.get("offset", ""))
                 decided = parse_number(row["decided"]) if row.get("decided") else None
-                events.append(_event(_unguarded(row.get("label", "")), onset, offset, decided))
+                events.append(_event(from_spreadsheet_cell(row.get("label", "")), onset, offset, decided))
         except ValueError as error:
             raise RtsedError(f"{path} line {line}: {error}") from None
     return annotations or {own_name: []}

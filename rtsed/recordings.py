@@ -1,6 +1,7 @@
 """Whole recordings through the detector."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from rtsed.checkpoint import Model, ModelSource, load_model
+from rtsed.checkpoint import Description, Model, ModelSource, load_model
 from rtsed.detector import Detector
 from rtsed.errors import RtsedError, TruncatedAudio
 from rtsed.events import Event, Message, pair_messages
@@ -54,8 +55,6 @@ def detect(
     try:
         messages += stream_messages(blocks, load_model(model), labels, thresholds)
     except TruncatedAudio as problem:
-        import warnings
-
         warnings.warn(str(problem), stacklevel=2)
     return pair_messages(messages)
 
@@ -68,9 +67,7 @@ def stream_messages(
     rules = choose_rules(description, labels, thresholds)
     if description.segmentation.needs_whole_file or not description.causal:
         scored = score_blocks(blocks, model)
-        every_rule = dict(zip(description.labels, description.segmentation.rules, strict=True)) | rules
-        settings = replace(description.segmentation, rules=tuple(every_rule.values()))
-        yield from segment_whole(scored.scores, scored.seconds, layout_of(description), settings, rules)
+        yield from segment_scored(scored, description, rules, thresholds)
         if scored.problem:
             raise scored.problem
         return
@@ -83,6 +80,11 @@ def stream_messages(
         yield from detector.flush() if detector else ()
         raise
     yield from detector.flush() if detector else ()
+
+
+def segment_scored(scored: Scored, model: Description, labels: Labels = None, thresholds: Thresholds = None) -> list[Message]:
+    settings = replace(model.segmentation, rules=tuple(choose_rules(model, None, thresholds).values()))
+    return segment_whole(scored.scores, scored.seconds, layout_of(model), settings, choose_rules(model, labels))
 
 
 def score_blocks(blocks: Iterable[Block], model: Model) -> Scored:

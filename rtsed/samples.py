@@ -20,6 +20,8 @@ _ENERGY, _AGREEMENT, _SIGN, _WEIGHT = range(4)
 class Block:
     samples: np.ndarray  # (samples,) or (samples, channels)
     sample_rate: float
+    captured_at: float | None = None  # On the monotonic clock, where a device tells it.
+    overflowed: bool = False  # The device says that it lost audio before this block.
 
 
 class MonoMixer:

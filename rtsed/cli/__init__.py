@@ -1,18 +1,29 @@
 """The command line. Commands are thin, and import what is heavy only when they run."""
 
+import gc
+import io
 import os
 import signal
 import sys
 
 from rtsed.errors import RtsedError
+from rtsed.text import warn
 
 
 def main() -> None:
+    # No command gains from BLAS threads, and starting them slows every one.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and by default the collector walks them again and again.
+    gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     from rtsed.cli.app import app
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         app()
     except RtsedError as error:
-        print(f"rtsed: {error}", file=sys.stderr)
+        warn(str(error))
         sys.exit(1)
+    finally:
+        gc.freeze()  # Spares the exit a last walk.

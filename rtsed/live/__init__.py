@@ -1,0 +1,1 @@
+"""Listening for months: reopening sources, keeping time, and feeding the sinks."""

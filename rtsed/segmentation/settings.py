@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from rtsed.storage import Settings
+from rtsed.text import table
 
 Method = Literal["mean", "median", "file-mean", "file-median", "absolute", "hysteresis", "slope"]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -34,3 +35,9 @@ class Segmentation(Settings, frozen=True):
     @property
     def needs_whole_file(self) -> bool:
         return self.method.startswith("file-") or self.tag_threshold > 0
+
+
+def rules_table(rules: dict[str, Rule]) -> str:
+    fields = [name for name in Rule.__struct_fields__ if any(getattr(rule, name) for rule in rules.values())]
+    rows = [[label, *(f"{getattr(rule, name):.3g}" for name in fields)] for label, rule in rules.items()]
+    return table(["label", *(name.replace("_seconds", " (s)").replace("_", "-") for name in fields)], rows)

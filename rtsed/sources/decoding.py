@@ -1,6 +1,8 @@
 """FFmpeg's frames to blocks of samples, for files and streams alike."""
 
+import math
 from collections.abc import Iterable, Iterator
+from time import monotonic
 
 import av
 import numpy as np
@@ -13,10 +15,10 @@ from rtsed.samples import Block
 class Decoder:
     """The first sound track of a container. Damaged packets are counted and skipped."""
 
-    def __init__(self, container: InputContainer, name: str) -> None:
+    def __init__(self, container: InputContainer, name: str, patience_seconds: float = math.inf) -> None:
         if not container.streams.audio:
             raise RtsedError(f"{name} has no sound track")
-        self._container = container
+        self._container, self._patience = container, patience_seconds
         self.stream = container.streams.audio[0]
         if self.stream.codec_context is None:
             raise RtsedError(f"{name} uses an audio codec that FFmpeg cannot decode")
@@ -25,18 +27,24 @@ class Decoder:
 
     def blocks(self, samples_per_block: int) -> Iterator[Block]:
         """Blocks of at least this size, all at the rate of the first. Reading ends at the first `failure`."""
-        sample_rate = 0
+        sample_rate, kind = 0, None
         for frame in _gathered(self._frames(), samples_per_block):
             sample_rate = sample_rate or frame.sample_rate
-            # Packed, because PyAV reads past the end of its table of planes with eight channels or more.
-            converter = av.AudioResampler("flt", rate=sample_rate)
-            for packed in converter.resample(frame) + converter.resample(None):
+            if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                # Packed, because PyAV reads past the end of its table of planes with eight channels or more.
+                converter = av.AudioResampler("flt", rate=sample_rate)
+            for packed in converter.resample(frame):
                 yield Block(packed.to_ndarray().reshape(packed.samples, -1), sample_rate)
 
     def _frames(self) -> Iterator[av.AudioFrame]:
-        after_damage, next_time = False, None
+        after_damage, next_time, heard_at = False, None, monotonic()
         try:
-            for packet in self._container.demux(self.stream):
+            for packet in self._container.demux(*([self.stream] if self._patience == math.inf else [])):
+                if packet.stream_index != self.stream.index:
+                    # A camera's pictures may go on after its sound has stopped.
+                    if monotonic() - heard_at > self._patience:
+                        return
+                    continue
                 try:
                     frames = packet.decode()
                 except av.FFmpegError:
@@ -51,6 +59,7 @@ class Decoder:
                             yield from _silence_like(frame, time - next_time)
                         after_damage, next_time = False, time + frame.samples / frame.sample_rate
                     yield frame
+                    heard_at = monotonic()
         except av.FFmpegError as error:
             self.failure = error
 

@@ -1,0 +1,61 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rtsed.cli import options
+from rtsed.errors import RtsedError, require_extra
+
+
+class Format(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    tsv = "tsv"
+    csv = "csv"
+    audacity = "audacity"
+
+
+def file(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Recordings, or folders of them.")],
+    model: options.Model = None,
+    labels: options.Labels = None,
+    thresholds: options.Thresholds = None,
+    format: Annotated[Format | None, typer.Option(help="[default: table, or jsonl with --out]")] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=1024, help="Work on this many recordings at once.")] = 1,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write one result per recording, and resume.")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw one recording and its scores.")] = None,
+    reference: Annotated[Path | None, typer.Option(help="Labels to draw in the plot.")] = None,
+) -> None:
+    """Find the events in recordings."""
+    from rtsed.archive.batch import run_batch
+    from rtsed.archive.job import make_job
+    from rtsed.sources.folders import find_recordings
+
+    recordings = find_recordings(paths)
+    if len(recordings) > 1 and (plot or (format is Format.audacity and not out)):
+        raise RtsedError("--plot takes one recording" if plot else "Audacity labels are for one recording: add --out DIR")
+    if reference and not plot:
+        raise RtsedError("--reference goes with --plot. To score against labels, use rtsed eval")
+    job = make_job(model, options.parse_labels(labels), options.parse_thresholds(thresholds))
+    if plot:
+        require_extra("plot", "--plot")
+        from rtsed.pictures.plot import plot_recording
+
+        plot_recording(recordings[0], job, plot, reference)
+    if not run_batch(paths, recordings, job, format or ("jsonl" if out else "table"), jobs, cluster, out):
+        raise typer.Exit(1)
+
+
+def report(
+    log: Annotated[Path, typer.Argument(metavar="EVENTS.jsonl", help="The output of listen or file with --format jsonl.")],
+    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
+    clips: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the clips are now, if they moved.")] = None,
+    labels: options.Labels = None,
+    title: Annotated[str, typer.Option(help="The page's heading.")] = "Sound events",
+) -> None:
+    """Turn a log of events into one self-contained web page."""
+    from rtsed.pictures.report import write_report
+
+    write_report(log, out, title, clips, options.parse_labels(labels))

@@ -1,0 +1,53 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rtsed.cli import options
+
+
+class Format(StrEnum):
+    text = "text"
+    jsonl = "jsonl"
+
+
+def listen(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[[NAME=]SOURCE]...", help="URLs, or - for standard input. [default: the microphone]"),
+    ] = None,
+    device: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A microphone, by part of its name.")] = None,
+    channel: Annotated[int | None, typer.Option(min=1, help="Only this channel, counted from 1.")] = None,
+    rate: Annotated[int | None, typer.Option(help="Standard input is raw PCM at this rate.")] = None,
+    channels: Annotated[int | None, typer.Option(help="The channels of raw PCM. [default: 1]")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of raw PCM: s16le, s32le, f32le or u8. [default: s16le]")] = None,
+    model: options.Model = None,
+    labels: options.Labels = None,
+    thresholds: options.Thresholds = None,
+    format: Annotated[Format | None, typer.Option(help="[default: text]")] = None,
+    mqtt: Annotated[str | None, typer.Option(metavar="URL", help="mqtt[s]://[user:password@]host[:port]")] = None,
+    webhook: Annotated[str | None, typer.Option(metavar="URL", help="POST each message here.")] = None,
+    clips: Annotated[str | None, typer.Option(metavar="DIR", help="Save each event's audio here.")] = None,
+    clips_megabytes: Annotated[float | None, typer.Option(help="The cap on saved clips. [default: 500]")] = None,
+    clips_with_speech: Annotated[bool, typer.Option("--clips-with-speech", help="Also save clips that hold speech.")] = False,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML. Options override them.")] = None,
+) -> None:
+    """Report events from microphones, streams or standard input, as they happen."""
+    from rtsed.live.config import load_config, source_from_argument
+
+    named = [source_from_argument(text) for text in sources or ()] + [{"device": name} for name in device or ()]
+    given: dict[str, Any] = {
+        "sources": named or None,
+        "model": model,
+        "labels": options.parse_labels(labels),
+        "thresholds": {label or "*": value for label, value in options.parse_thresholds(thresholds).items()},
+        "format": format and format.value,
+        "mqtt": {"url": mqtt},
+        "webhook": {"url": webhook},
+        "clips": {"folder": clips, "megabytes": clips_megabytes, "with_speech": clips_with_speech or None},
+    }
+    settings = load_config(config, given, channel, {"rate": rate, "channels": channels, "encoding": encoding})
+    from rtsed.live.service import serve
+
+    serve(settings)

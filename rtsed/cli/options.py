@@ -1,0 +1,46 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from rtsed.errors import RtsedError
+
+Model = Annotated[str | None, typer.Option(help="A checkpoint, or a bundled model's name. [default: sed_sad_onset.pt]")]
+Labels = Annotated[str | None, typer.Option(metavar="A,B", help="Only these labels.")]
+Thresholds = Annotated[
+    list[str] | None,
+    typer.Option("--threshold", metavar="[LABEL=]X", help="The score that starts an event. Can be repeated."),
+]
+LabelMap = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="OLD=NEW", help="Rename a label of the reference. Can be repeated."),
+]
+
+
+class ReportFormat(StrEnum):
+    table = "table"
+    json = "json"
+
+
+def parse_labels(text: str | None) -> list[str] | None:
+    return None if text is None else [label.strip() for label in text.split(",") if label.strip()]
+
+
+def parse_thresholds(texts: list[str] | None) -> dict[str | None, float]:
+    thresholds = {}
+    for text in texts or ():
+        label, _, value = text.rpartition("=")
+        try:
+            thresholds[label.strip() or None] = float(value)
+        except ValueError:
+            raise RtsedError(f"--threshold {text}: give a number, as in 0.6 or dog_bark=0.6") from None
+    return thresholds
+
+
+def parse_map(texts: list[str] | None) -> dict[str, str]:
+    pairs = [tuple(part.strip() for part in text.partition("=")) for text in texts or ()]
+    if not all(old and new for old, _, new in pairs):
+        raise RtsedError("--map takes OLD=NEW, as in --map street_music=music")
+    return {old: new for old, _, new in pairs}

@@ -1,0 +1,139 @@
+"""The listener's settings, from a TOML file and the command line."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from msgspec import Meta, field
+
+from rtsed.errors import RtsedError
+from rtsed.storage import Settings, read_toml, validated
+from rtsed.urls import split_url
+
+STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
+Text = Annotated[str, Meta(min_length=1)]
+
+
+class Source(Settings, frozen=True):
+    """With neither `url` nor `device`, the default microphone."""
+
+    name: Text | None = None
+    url: str | None = None  # Or - for standard input.
+    device: Text | None = None
+    channel: Annotated[int, Meta(ge=1)] | None = None
+    rate: Annotated[int, Meta(ge=1000, le=768_000)] | None = None
+    channels: Annotated[int, Meta(ge=1, le=64)] = 1
+    encoding: Literal["s16le", "s32le", "f32le", "u8"] = "s16le"
+
+    def __post_init__(self) -> None:
+        if self.url is not None and self.device:
+            raise ValueError("give `url` or `device`, not both")
+        if self.rate and self.url != "-":
+            raise ValueError("`rate` is for raw PCM on standard input")
+        if not self.rate and (self.channels, self.encoding) != (1, "s16le"):
+            raise ValueError("`channels` and `encoding` are for raw PCM, which also needs `rate`")
+
+    def default_name(self) -> str:
+        """Of a URL only the host: cameras also put passwords in paths and queries."""
+        if self.url is None:
+            return self.device or "microphone"
+        if self.url == "-":
+            return "stdin"
+        if "://" not in self.url and os.path.isfile(self.url):
+            raise RtsedError(f"{self.url} is a file: use rtsed file")
+        return str(split_url(self.url, STREAM_SCHEMES, "a source other than -").hostname)
+
+
+class Mqtt(Settings, frozen=True):
+    url: str
+    ca_file: Text | None = None
+    node: Text | None = None
+    prefix: Annotated[str, Meta(pattern=r"^[^#+$\x00-\x1f][^#+\x00-\x1f]*$")] = "rtsed"
+    discovery_prefix: Annotated[str, Meta(pattern=r"^[^#+$\x00-\x1f][^#+\x00-\x1f]*$")] = "homeassistant"
+
+
+class Webhook(Settings, frozen=True):
+    url: str
+    timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 5.0
+    retries: Annotated[int, Meta(ge=0, le=10)] = 3
+
+
+class Clips(Settings, frozen=True):
+    folder: Text
+    megabytes: Annotated[float, Meta(gt=0)] = 500.0
+    pre_roll_seconds: Annotated[float, Meta(ge=0, le=30)] = 2.0
+    with_speech: bool = False
+
+
+class Config(Settings, frozen=True):
+    sources: Annotated[tuple[Source, ...], Meta(min_length=1, max_length=1000)] = (Source(),)
+    model: Text | None = None
+    labels: tuple[str, ...] | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)  # "*" is every other label.
+    format: Literal["text", "jsonl"] = "text"
+    mqtt: Mqtt | None = None
+    webhook: Webhook | None = None
+    clips: Clips | None = None
+
+    def named_sources(self) -> dict[str, Source]:
+        given = [source.name for source in self.sources if source.name]
+        if len(set(given)) < len(given):
+            raise RtsedError(f"two sources are named {next(name for name in given if given.count(name) > 1)!r}")
+        if sum(source.url == "-" for source in self.sources) > 1:
+            raise RtsedError("only one source can be standard input")
+        named: dict[str, Source] = {}
+        for source in self.sources:
+            base = name = source.default_name()
+            number = 1
+            while name in named or name in given:
+                number += 1
+                name = f"{base}-{number}"
+            named[source.name or name] = source
+        return named
+
+
+def source_from_argument(text: str) -> dict[str, str]:
+    named = re.fullmatch(r"([^=:/@]+)=(.*)", text, re.DOTALL)
+    return {"name": named[1], "url": named[2]} if named else {"url": text}
+
+
+def load_config(path: Path | None, given: dict[str, Any], channel: int | None, raw_format: dict[str, Any]) -> Config:
+    """Values in `given` that are not None override the file's. Paths in the file are relative to it."""
+    values = _expanded(read_toml(path)) if path else {}
+    if path:
+        for table, key in ((values, "model"), (values.get("clips"), "folder"), (values.get("mqtt"), "ca_file")):
+            if isinstance(table, dict) and isinstance(table.get(key), str):
+                beside = path.parent / os.path.expanduser(table[key])
+                table[key] = str(beside) if key != "model" or beside.exists() else table[key]
+    for key, value in _expanded(given).items():
+        if isinstance(value, dict):
+            if changes := {name: item for name, item in value.items() if item is not None}:
+                values[key] = values[key] | changes if isinstance(values.get(key), dict) else changes
+        elif value is not None:
+            values[key] = value
+    raw_format = {key: value for key, value in raw_format.items() if value is not None}
+    sources = values.setdefault("sources", [{}])
+    tables = [source for source in sources if isinstance(source, dict)] if isinstance(sources, list) else []
+    for source in tables:
+        source |= ({"channel": channel} if channel else {}) | (raw_format if source.get("url") == "-" else {})
+    if raw_format and not any(source.get("url") == "-" for source in tables):
+        raise RtsedError(f"--{next(iter(raw_format))} describes raw PCM on standard input: add - as a source")
+    return validated(values, Config, path or "the options")
+
+
+def _expanded(value: Any) -> Any:
+    """With each ${NAME} from the environment. Before the @ of a URL it is percent-encoded, as a password must be."""
+    if isinstance(value, dict):
+        return {key: _expanded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expanded(item) for item in value]
+
+    def look_up(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise RtsedError(f"the environment variable {match[1]} is not set")
+        in_credentials = "://" in value[: match.start()] and "@" in value[match.end() :]
+        return quote(os.environ[match[1]], safe="") if in_credentials else os.environ[match[1]]
+
+    return re.sub(r"\$\{(\w+)\}", look_up, value) if isinstance(value, str) else value

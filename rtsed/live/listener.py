@@ -1,0 +1,134 @@
+"""Many sources, one detecting thread. Each source has a thread that only reads, so none can hold up another."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+
+from rtsed.errors import RtsedError
+from rtsed.live.channel import Channel
+from rtsed.samples import Block
+from rtsed.text import warn
+
+QUEUE_SECONDS = 5.0  # Of each source's audio.
+_FIRST_WAIT, _LONGEST_WAIT = 0.5, 15.0
+_HEALTHY_SECONDS = 10.0  # A connection that lasted this long resets the back-off.
+Task = Callable[[], None]
+
+
+class Listener:
+    def __init__(self, channels: Sequence[Channel], must_open: bool = False) -> None:
+        """With `must_open`, a source that fails before its first audio is an error, and is not tried again."""
+        self._channels, self._must_open = channels, must_open
+        self._tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        self._running = len(channels)
+        self.stopped = False
+        self._failure: RtsedError | None = None
+
+    def run(self) -> None:
+        """Until `stop`, or until every source has ended. Open events are ended."""
+        finished = threading.Event()
+        for channel in self._channels:
+            reader = _Reader(channel, self._tasks.put, self._ended, finished, self._must_open)
+            threading.Thread(target=reader.run, name=channel.source.name, daemon=True).start()
+        try:
+            while self._running and not self.stopped:
+                self._tasks.get()()
+        finally:
+            finished.set()
+            for channel in self._channels:
+                channel.down()
+        if self._failure:
+            raise self._failure
+
+    def stop(self) -> None:
+        """Safe in a signal handler, and from any thread."""
+        self.stopped = True
+        self._tasks.put(lambda: None)
+
+    def _ended(self, failure: RtsedError | None) -> None:
+        self._running -= 1
+        if failure and self._running:
+            warn(str(failure))
+        else:
+            self._failure = failure
+
+
+class _Reader:
+    def __init__(
+        self,
+        channel: Channel,
+        post: Callable[[Task], None],
+        ended: Callable[[RtsedError | None], None],
+        finished: threading.Event,
+        must_open: bool,
+    ) -> None:
+        self._channel, self._source, self._post, self._ended = channel, channel.source, post, ended
+        self._finished, self._must_open = finished, must_open
+        # Seconds of audio. Each is written by one thread only, so their difference needs no lock.
+        self._queued = self._handled = 0.0
+        self._room = threading.Event()
+        self._dropped = 0.0
+        self._rejection: RtsedError | None = None
+
+    def run(self) -> None:
+        wait, told = _FIRST_WAIT, ""
+        while not self._finished.is_set():
+            before, failure = self._queued, None
+            try:
+                self._read()
+            except RtsedError as error:
+                failure = error
+            except Exception as error:  # A decoder's surprise must not end the source. Its text may hold the URL.
+                failure = RtsedError(f"reading failed with {type(error).__name__}")
+            self._report_dropped()
+            self._post(self._channel.down)
+            if not self._source.endless or (self._must_open and not self._queued):
+                self._post(partial(self._ended, failure))
+                return
+            if not self._finished.is_set() and (self._queued > before or str(failure) != told):
+                told = str(failure)
+                warn(f"{self._source.name}: {told}. Reopening until it is back")
+            wait = _FIRST_WAIT if self._queued - before > _HEALTHY_SECONDS else wait
+            self._finished.wait(wait)
+            wait = min(2 * wait, _LONGEST_WAIT)
+
+    def _read(self) -> None:
+        began, seconds_read, self._rejection = time.monotonic(), 0.0, None
+        with closing(self._source.blocks()) as blocks:
+            for block in blocks:
+                if self._rejection:
+                    raise self._rejection
+                arrived, seconds = block.captured_at or time.monotonic(), len(block.samples) / block.sample_rate
+                seconds_read += seconds
+                # What comes faster than real time is a recording, which can wait.
+                can_wait = not self._source.endless or seconds_read > arrived - began + 1
+                while can_wait and self._queued - self._handled >= QUEUE_SECONDS and not self._finished.is_set():
+                    self._room.wait(0.1)
+                    self._room.clear()
+                if self._finished.is_set():
+                    return
+                # Once dropping, go on until the queue is half empty: one gap does less harm than many.
+                if self._queued - self._handled >= QUEUE_SECONDS / (2 if self._dropped else 1):
+                    self._dropped += seconds
+                    continue
+                self._report_dropped()
+                self._queued += seconds
+                self._post(partial(self._handle, block, arrived, seconds))
+
+    def _report_dropped(self) -> None:
+        if self._dropped:
+            self._post(partial(self._channel.dropped, self._dropped))
+            self._dropped = 0.0
+
+    def _handle(self, block: Block, arrived: float, seconds: float) -> None:
+        try:
+            self._channel.audio(block, arrived)
+        except RtsedError as error:
+            self._rejection = error
+        was_full = self._queued - self._handled >= QUEUE_SECONDS / 2
+        self._handled += seconds
+        if was_full and self._queued - self._handled < QUEUE_SECONDS / 2:
+            self._room.set()

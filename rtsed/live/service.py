@@ -1,0 +1,79 @@
+"""What `rtsed listen` does: build the sources and sinks from the settings, and run until stopped."""
+
+import os
+import signal
+from functools import partial
+
+from rtsed.detector import Detector
+from rtsed.errors import require_extra
+from rtsed.live.channel import Channel
+from rtsed.live.config import Config, Source
+from rtsed.live.listener import Listener
+from rtsed.sinks.base import Sink
+from rtsed.sinks.lines import Lines
+from rtsed.sources.live import LiveSource
+from rtsed.sources.microphone import Microphone
+
+_HURRIED_SECONDS = 2.0  # What each sink gets to finish after a signal.
+
+
+def serve(config: Config) -> None:
+    named = config.named_sources()
+    thresholds = {None if label == "*" else label: value for label, value in config.thresholds.items()}
+    first = Detector(None, config.model, config.labels, thresholds)
+    make_detector = partial(Detector, model=first.model, labels=config.labels, thresholds=thresholds)
+    own_rate = first.model.description.front_end.sample_rate
+    sources = [_make_source(name, source, own_rate) for name, source in named.items()]
+    sinks: list[Sink] = []
+    only_microphone = len(sources) == 1 and isinstance(sources[0], Microphone)
+    listener = Listener([Channel(source, make_detector, sinks) for source in sources], must_open=only_microphone)
+    first.warm_up()
+
+    def on_signal(*_: object) -> None:
+        for sink in sinks:
+            sink.hurry(_HURRIED_SECONDS)
+        listener.stop()
+
+    try:
+        _add_sinks(sinks, config, list(named), list(first.rules), listener)
+        signal.signal(signal.SIGINT, on_signal)
+        signal.signal(signal.SIGTERM, on_signal)
+        listener.run()
+    finally:
+        for sink in sinks:
+            sink.close()
+
+
+def _make_source(name: str, source: Source, own_rate: int) -> LiveSource:
+    if source.url is None:
+        return Microphone(name, source.device, source.channel, own_rate)
+    if source.url == "-":
+        from rtsed.sources.stdin import StandardInput
+
+        return StandardInput(name, source.channel, source.rate, source.channels, source.encoding)
+    from rtsed.sources.network import NetworkStream
+
+    return NetworkStream(name, source.url, source.channel)
+
+
+def _add_sinks(sinks: list[Sink], config: Config, sources: list[str], labels: list[str], listener: Listener) -> None:
+    if config.clips:
+        from rtsed.sinks.clips import ClipRecorder
+
+        # First, since it adds the clip's path to the messages that the others send.
+        sinks.append(ClipRecorder(config.clips, can_wait=all(source.url == "-" for source in config.sources)))
+    if config.format == "text" and os.isatty(1) and os.path.sameopenfile(1, 2):
+        from rtsed.sinks.terminal import Terminal
+
+        sinks.append(Terminal(sources))
+    else:
+        sinks.append(Lines(config.format, on_closed=listener.stop))
+    if config.webhook:
+        from rtsed.sinks.webhook import WebhookSink
+
+        sinks.append(WebhookSink(config.webhook))
+    if config.mqtt:
+        require_extra("mqtt", "--mqtt")
+        from rtsed.sinks.mqtt import MqttSink
+
+        sinks.append(MqttSink(config.mqtt, sources, labels))

@@ -1,0 +1,90 @@
+"""Each event's audio, with what came just before it."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rtsed.checkpoint import load_model
+from rtsed.detector import Detector
+from rtsed.errors import RtsedError
+from rtsed.events import End
+from rtsed.live.config import Clips
+from rtsed.recordings import score_blocks
+from rtsed.samples import Block, MonoMixer
+from rtsed.sinks.base import Notice, ThreadedSink
+from rtsed.sinks.clip_names import clip_name
+from rtsed.sinks.clip_store import ClipStore
+
+LONGEST_SECONDS = 30.0  # Of a longer event, only the beginning is kept.
+_POST_ROLL_SECONDS = 0.25
+_CONTEXT_SECONDS = 1.0  # The check for speech also hears this much on each side.
+_HISTORY_SECONDS = 15.0  # More than an onset is dated back.
+_SPEECH_SCORE = 0.3
+
+
+@dataclass
+class _Tape:
+    """One source's recent blocks, each with the detector's time at its end, and its open events."""
+
+    blocks: deque[tuple[float, Block]] = field(default_factory=deque)
+    open: dict[str, tuple[float, str]] = field(default_factory=dict)  # By label: the onset and the clip's name.
+
+
+class ClipRecorder(ThreadedSink):
+    def __init__(self, settings: Clips, can_wait: bool) -> None:
+        self._settings = settings
+        self._store = ClipStore(Path(settings.folder), settings.megabytes * 1e6)
+        # Always the bundled model: the listener's own may have no label for speech.
+        self._speech_model = None if settings.with_speech else load_model()
+        self._tapes: dict[str, _Tape] = defaultdict(_Tape)
+        super().__init__("clips", most_waiting=50, can_wait=can_wait)
+
+    def audio(self, source: str, block: Block, detector: Detector) -> None:
+        tape, now = self._tapes[source], detector.seconds
+        tape.blocks.append((now, block))
+        for label in [label for label, (onset, _) in tape.open.items() if now > onset + LONGEST_SECONDS + _HISTORY_SECONDS]:
+            self._cut(tape, label, now)
+        before_block = now - len(block.samples) / block.sample_rate
+        needed = min([before_block - _HISTORY_SECONDS, *(onset for onset, _ in tape.open.values())])
+        while tape.blocks[0][0] < needed - self._settings.pre_roll_seconds - _CONTEXT_SECONDS:
+            tape.blocks.popleft()
+
+    def interrupted(self, source: str) -> None:
+        self._tapes.pop(source, None)
+
+    def message(self, notice: Notice) -> None:
+        record, heard = notice.record, notice.heard
+        tape, name = self._tapes[record["source"]], clip_name(record["source"], heard.label, record["time"])
+        if not isinstance(heard, End):
+            tape.open[heard.label] = heard.onset, name
+            return
+        record["clip"] = str(self._store.folder / name)
+        if heard.label in tape.open:
+            self._cut(tape, heard.label, heard.offset + _POST_ROLL_SECONDS)
+
+    def _cut(self, tape: _Tape, label: str, end: float) -> None:
+        onset, name = tape.open.pop(label)
+        if label != "speech" or self._settings.with_speech:
+            span = onset - self._settings.pre_roll_seconds, min(end, onset + LONGEST_SECONDS)
+            self.later(partial(self._save, name, list(tape.blocks), *span))
+
+    def _save(self, name: str, blocks: list[tuple[float, Block]], start: float, end: float) -> None:
+        mixer, rate = MonoMixer(), blocks[0][1].sample_rate
+        samples = np.concatenate([mixer.push(block.samples) for _, block in blocks])
+        tape_start = blocks[-1][0] - len(samples) / rate
+
+        def between(first: float, last: float) -> np.ndarray:
+            return samples[max(round((first - tape_start) * rate), 0) : max(round((last - tape_start) * rate), 0)]
+
+        if self._speech_model:
+            around = Block(between(start - _CONTEXT_SECONDS, end + _CONTEXT_SECONDS), rate)
+            scores = score_blocks([around], self._speech_model).scores[:, self._speech_model.labels.index("speech")]
+            if scores.max(initial=0) >= _SPEECH_SCORE:
+                return
+        try:
+            self._store.save(name, between(start, end), round(rate))
+        except (RtsedError, OSError) as error:
+            self.complain(f"clips: {str(error).replace(name, 'a clip')}. Detection goes on")

@@ -1,0 +1,118 @@
+"""The small process that talks to PortAudio.
+
+PortAudio can hang for good on a frozen sound server, and lists its devices only once. A process of its own can be
+killed and started again without touching the other sources. It takes a request as JSON, answers with one line of
+JSON, then writes packets of float32 samples until its standard input closes.
+"""
+
+import json
+import os
+import queue
+import struct
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+PACKET = struct.Struct("<Id?")  # Bytes of audio, the monotonic time of its end, and whether audio was lost before it.
+_BLOCK_SECONDS = 0.01
+_QUEUE_BLOCKS = 500
+
+
+def _answer(**values: Any) -> None:
+    print(json.dumps(values), flush=True)
+
+
+def _inputs(sounddevice: Any) -> list[dict[str, Any]]:
+    default = sounddevice.default.device[0]
+    return [
+        {
+            "index": device["index"],
+            "name": device["name"],
+            "channels": device["max_input_channels"],
+            "rate": device["default_samplerate"],
+            "default": device["index"] == default,
+        }
+        for device in sounddevice.query_devices()
+        if device["max_input_channels"] > 0
+    ]
+
+
+def choose_device(devices: list[dict[str, Any]], wanted: str | None) -> dict[str, Any]:
+    if wanted is None:
+        return next((device for device in devices if device["default"]), devices[0])
+    matches = [device for device in devices if wanted.casefold() in device["name"].casefold()]
+    matches = [device for device in matches if wanted.casefold() == device["name"].casefold()] or matches
+    # One device can appear once for each host API, under one name.
+    if len({device["name"] for device in matches}) != 1:
+        names = ", ".join(repr(device["name"]) for device in matches or devices)
+        raise LookupError(f"{'several input devices match' if matches else 'no input device matches'} {wanted!r}: choose from {names}")
+    return matches[0]
+
+
+def _capture(sounddevice: Any, device: dict[str, Any], channel: int | None, own_rate: int) -> None:
+    packets: queue.Queue[tuple[bytes, float, bool] | None] = queue.Queue(_QUEUE_BLOCKS)
+
+    def on_audio(data: Any, _frames: int, _times: Any, status: Any) -> None:
+        with suppress(queue.Full):  # The listener's clock sees the loss.
+            packets.put_nowait((bytes(data), time.monotonic(), status.input_overflow))
+
+    if (channel or 1) > device["channels"]:
+        raise LookupError(f"{device['name']!r} has no channel {channel}: it has {device['channels']}")
+    # Two at least, since asking for one makes a sound server mix the channels, and opposite phases cancel.
+    counts = [max(channel or 1, min(2, device["channels"])), channel or 1, device["channels"]]
+    # The model's own rate first: that saves our resampler's delay.
+    choices = [(rate, count) for rate in (own_rate, device["rate"], 48_000, 44_100) for count in counts]
+    for rate, count in dict.fromkeys(choices):
+        try:
+            stream = sounddevice.RawInputStream(
+                samplerate=rate,
+                blocksize=round(rate * _BLOCK_SECONDS),
+                device=device["index"],
+                channels=count,
+                dtype="float32",
+                latency=2 * _BLOCK_SECONDS,
+                callback=on_audio,
+                finished_callback=lambda: packets.put(None),
+            )
+            stream.start()
+            break
+        except sounddevice.PortAudioError as error:
+            failure = error
+    else:
+        raise LookupError(f"cannot open {device['name']!r}, which another program may be using ({failure.args[0]})")
+    _answer(rate=rate, channels=count)
+    while packet := packets.get():
+        sys.stdout.buffer.write(PACKET.pack(len(packet[0]), *packet[1:]) + packet[0])
+        sys.stdout.buffer.flush()
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        import sounddevice
+
+        if not (devices := _inputs(sounddevice)):
+            raise LookupError("no input device was found: plug in a microphone, or start the sound server")
+        if request:
+            _capture(sounddevice, choose_device(devices, request["device"]), request["channel"], request["rate"])
+        else:
+            _answer(devices=devices)
+    except BrokenPipeError:
+        pass
+    except OSError:
+        _answer(error="the PortAudio library is missing: install it, on Debian with apt install libportaudio2")
+    except Exception as error:
+        _answer(error=str(error))
+    os._exit(0)  # Closing PortAudio properly is what hangs.
+
+
+if __name__ == "__main__":
+    main()
