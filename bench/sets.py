@@ -2,14 +2,17 @@
 
 import argparse
 import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rtsed.annotations import match_names, read_annotations
+from rtsed.checkpoint import Model
 from rtsed.events import Event
-from rtsed.sources.file import read_mono
+from rtsed.recordings import Scored, score_blocks
+from rtsed.sources.file import AudioFile, read_mono
 from rtsed.sources.folders import files_under
 
 RATE = 16_000
@@ -72,3 +75,13 @@ def scoring_sets(data: Path, extra: Path | None) -> dict[str, ScoringSet]:
     if extra:
         sets |= {"long talk": quiet(extra / "quiet/talk.wav"), "long music": quiet(extra / "quiet/music.wav")}
     return sets
+
+
+def scored_by(model: Model, recording: Recording) -> Scored:
+    return score_blocks(AudioFile(recording.path), model)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """As Markdown, for the docs."""
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    print(*(f"| {' | '.join(map(str, row))} |" for row in rows), sep="\n", end="\n\n", flush=True)

@@ -9,7 +9,18 @@ from rtsed_train.fit import train
 from rtsed_train.recipe import load_recipe, merged
 
 STEPS = 1500
-_PLAIN = ("sed", "sed_sad_onset", "weak_mil", "weak_crnn", "sad", "onset", "sed_sad", "sed_onset", "sad_onset", "sed_sad_joint")
+_PLAIN = (
+    "sed",
+    "sed_sad_onset",
+    "weak_mil",
+    "weak_crnn",
+    "sad",
+    "onset",
+    "sed_sad",
+    "sed_onset",
+    "sad_onset",
+    "sed_sad_joint",
+)
 # Each run's recipe, and what is changed in it.
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {name: (name, {}) for name in _PLAIN} | {
     # The same windows as the causal runs, so that only the direction and the scaling differ.
@@ -28,7 +39,9 @@ def main() -> None:
         budget = {"training": {"steps": STEPS, "keep": "last"}, "data": {"validation": []}}
         out = arguments.runs / f"{name}.pt"
         if not out.exists():
-            train(load_recipe(recipe, merged(budget, changes)), [arguments.data], out, arguments.runs / "cache", threads=1)
+            train(
+                load_recipe(recipe, merged(budget, changes)), [arguments.data], out, arguments.runs / "cache", threads=1
+            )
 
 
 if __name__ == "__main__":

@@ -157,9 +157,9 @@ def _event(label: object, onset: float, offset: float, decided: float | None = N
 def _read_table(path: Path, own_name: str) -> Annotations:
     annotations: Annotations = {}
     header: list[str] = []
+    if read_text(path).lstrip().startswith('{"'):
+        return _read_messages(path, own_name)
     for line, cells in read_rows(path):
-        if not annotations and not header and cells[0].startswith('{"'):
-            return _read_messages(path, own_name)
         try:
             if not any(map(_NUMBER.fullmatch, cells)) and any(fields := [_field(cell) for cell in cells]):
                 if missing := {"onset", "offset", "label"} - set(fields):

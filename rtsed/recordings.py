@@ -82,7 +82,9 @@ def stream_messages(
     yield from detector.flush() if detector else ()
 
 
-def segment_scored(scored: Scored, model: Description, labels: Labels = None, thresholds: Thresholds = None) -> list[Message]:
+def segment_scored(
+    scored: Scored, model: Description, labels: Labels = None, thresholds: Thresholds = None
+) -> list[Message]:
     settings = replace(model.segmentation, rules=tuple(choose_rules(model, None, thresholds).values()))
     return segment_whole(scored.scores, scored.seconds, layout_of(model), settings, choose_rules(model, labels))
 

@@ -28,7 +28,9 @@ print(json.dumps({"start_up_seconds": seconds, "memory_megabytes": peak / 1e6}))
 def busy_signal(seconds: float, rate: int) -> np.ndarray:
     """Noise with bursts of tone, so that the segmenter has work too."""
     times = np.arange(int(min(seconds, 60) * rate)) / rate
-    minute = np.random.default_rng(0).normal(0, 0.003, len(times)) + 0.1 * np.sin(2 * np.pi * 3100 * times) * (times % 10 < 2) * (times % 1 < 0.5)
+    minute = np.random.default_rng(0).normal(0, 0.003, len(times)) + 0.1 * np.sin(2 * np.pi * 3100 * times) * (
+        times % 10 < 2
+    ) * (times % 1 < 0.5)
     return np.resize(minute.astype(np.float32), int(seconds * rate))
 
 
@@ -102,8 +104,12 @@ def measure(model: str | None, sample_rate: int | None, seconds: float) -> dict[
 
 def as_text(result: dict[str, Any]) -> str:
     rows = [
-        [f"{size} ms" if name == "total" else "", name, *(f"{value:.0f}" for value in spread.values())]
-        + [f"{block['times_real_time']:.0f}" if name == "total" else ""]
+        [
+            f"{size} ms" if name == "total" else "",
+            name,
+            *(f"{value:.0f}" for value in spread.values()),
+            f"{block['times_real_time']:.0f}" if name == "total" else "",
+        ]
         for size, block in result["blocks_ms"].items()
         for name, spread in ({"total": block["total"]} | block["stages"]).items()
     ]
@@ -112,8 +118,11 @@ def as_text(result: dict[str, Any]) -> str:
         [
             table(["block", "stage", "mean µs", "p50 µs", "p99 µs", "worst µs", "x real time"], rows),
             "",
-            f"fixed delay: at most {sum(delays.values()):.0f} ms (" + ", ".join(f"{name.replace('_', ' ')} {value:.0f}" for name, value in delays.items()) + ")",
-            f"a recording at {result['sample_rate']} Hz: {result['times_real_time']:.0f} times real time, without decoding",
+            f"fixed delay: at most {sum(delays.values()):.0f} ms ("
+            + ", ".join(f"{name.replace('_', ' ')} {value:.0f}" for name, value in delays.items())
+            + ")",
+            f"a recording at {result['sample_rate']} Hz: {result['times_real_time']:.0f} times real time, without "
+            "decoding",
             f"live streams on one core: {result['live_streams_per_core']} in 20 ms blocks, without capture or decoding",
             f"start-up: {result['start_up_seconds']:.2f} s",
             f"memory: {result['memory_megabytes']:.0f} MB",

@@ -1,4 +1,4 @@
-"""Gathers the bundled model's second data folder: music, speech and effects from Debian, and the unlabelled clips, sorted.
+"""Gathers the bundled model's second data folder: audio from Debian's packages, and the unlabelled clips, sorted.
 
     python train/gather_audio.py SOUNDS yamnet.tflite OUT
 

@@ -25,7 +25,10 @@ def run_batch(
         warn(problem)
     to_do = [path for path in paths if path not in earlier]
     header = "" if results else HEADERS.get(format, "")
-    with Progress("Detecting", len(to_do)) as progress, closing(_outcomes(to_do, job, jobs, cluster, progress)) as outcomes:
+    with (
+        Progress("Detecting", len(to_do)) as progress,
+        closing(_outcomes(to_do, job, jobs, cluster, progress)) as outcomes,
+    ):
         for index, (path, outcome) in enumerate(zip(to_do, outcomes, strict=True)):
             if results:
                 results.write(path, outcome)
@@ -52,7 +55,9 @@ def _write(text: str, progress: Progress) -> None:
     print(text, end="", flush=True)
 
 
-def _outcomes(paths: Sequence[str], job: Job, jobs: int, cluster: str | None, progress: Progress) -> Generator[Outcome, None, None]:
+def _outcomes(
+    paths: Sequence[str], job: Job, jobs: int, cluster: str | None, progress: Progress
+) -> Generator[Outcome, None, None]:
     if cluster or min(jobs, len(paths)) > 1:
         from rtsed.archive.executors import on_cluster, on_cores
 

@@ -25,5 +25,8 @@ def main() -> None:
     except RtsedError as error:
         warn(str(error))
         sys.exit(1)
-    finally:
-        gc.freeze()  # Spares the exit a last walk.
+    except SystemExit as ending:
+        # Spares the exit a last walk. After an interruption there are resamplers to free, or soxr complains.
+        if not ending.code:
+            gc.freeze()
+        raise

@@ -12,7 +12,8 @@ def devices() -> None:
     from rtsed.sources.microphone import list_devices
 
     rows = [
-        [item["name"], item["channels"], f"{item['rate']:g}", "default" if item["default"] else ""] for item in list_devices()
+        [item["name"], item["channels"], f"{item['rate']:g}", "default" if item["default"] else ""]
+        for item in list_devices()
     ]
     print(table(["name", "channels", "rate", ""], rows))
 
@@ -34,9 +35,18 @@ def info(
         print(json.dumps(msgspec.to_builtins(about) | {"front_end": shape | {"mels": len(front_end.bands)}}))
         return
     streams = about.causal and not about.segmentation.needs_whole_file
-    print(f"{printable(str(loaded.path))}: {printable(about.variant)}, {about.parameters:,} parameters, format {about.format_version}")
-    print(f"audio: {front_end.sample_rate} Hz, window {len(front_end.window)}, hop {front_end.hop}, {len(front_end.bands)} mels")
-    print(f"scores: every {about.step_seconds * 1000:g} ms, with {about.look_ahead_steps * about.step_seconds * 1000:g} ms of look-ahead")
+    print(
+        f"{printable(str(loaded.path))}: {printable(about.variant)}, {about.parameters:,} parameters, format "
+        f"{about.format_version}"
+    )
+    print(
+        f"audio: {front_end.sample_rate} Hz, window {len(front_end.window)}, hop {front_end.hop}, "
+        f"{len(front_end.bands)} mels"
+    )
+    print(
+        f"scores: every {about.step_seconds * 1000:g} ms, with "
+        f"{about.look_ahead_steps * about.step_seconds * 1000:g} ms of look-ahead"
+    )
     print(f"segmenter: {about.segmentation.method}, {'streams' if streams else 'needs whole files'}")
     print(printable(about.notes), end="\n\n" if about.notes else "\n")
     print(rules_table(dict(zip(about.labels, about.segmentation.rules, strict=True))))

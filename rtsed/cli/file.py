@@ -35,7 +35,9 @@ def file(
 
     recordings = find_recordings(paths)
     if len(recordings) > 1 and (plot or (format is Format.audacity and not out)):
-        raise RtsedError("--plot takes one recording" if plot else "Audacity labels are for one recording: add --out DIR")
+        raise RtsedError(
+            "--plot takes one recording" if plot else "Audacity labels are for one recording: add --out DIR"
+        )
     if reference and not plot:
         raise RtsedError("--reference goes with --plot. To score against labels, use rtsed eval")
     job = make_job(model, options.parse_labels(labels), options.parse_thresholds(thresholds))
@@ -49,7 +51,9 @@ def file(
 
 
 def report(
-    log: Annotated[Path, typer.Argument(metavar="EVENTS.jsonl", help="The output of listen or file with --format jsonl.")],
+    log: Annotated[
+        Path, typer.Argument(metavar="EVENTS.jsonl", help="The output of listen or file with --format jsonl.")
+    ],
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
     clips: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the clips are now, if they moved.")] = None,
     labels: options.Labels = None,

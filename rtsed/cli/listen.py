@@ -21,7 +21,9 @@ def listen(
     channel: Annotated[int | None, typer.Option(min=1, help="Only this channel, counted from 1.")] = None,
     rate: Annotated[int | None, typer.Option(help="Standard input is raw PCM at this rate.")] = None,
     channels: Annotated[int | None, typer.Option(help="The channels of raw PCM. [default: 1]")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of raw PCM: s16le, s32le, f32le or u8. [default: s16le]")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="Of raw PCM: s16le, s32le, f32le or u8. [default: s16le]")
+    ] = None,
     model: options.Model = None,
     labels: options.Labels = None,
     thresholds: options.Thresholds = None,
@@ -30,8 +32,12 @@ def listen(
     webhook: Annotated[str | None, typer.Option(metavar="URL", help="POST each message here.")] = None,
     clips: Annotated[str | None, typer.Option(metavar="DIR", help="Save each event's audio here.")] = None,
     clips_megabytes: Annotated[float | None, typer.Option(help="The cap on saved clips. [default: 500]")] = None,
-    clips_with_speech: Annotated[bool, typer.Option("--clips-with-speech", help="Also save clips that hold speech.")] = False,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML. Options override them.")] = None,
+    clips_with_speech: Annotated[
+        bool, typer.Option("--clips-with-speech", help="Also save clips that hold speech.")
+    ] = False,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Settings in TOML. Options override them.")
+    ] = None,
 ) -> None:
     """Report events from microphones, streams or standard input, as they happen."""
     from rtsed.live.config import load_config, source_from_argument

@@ -10,7 +10,9 @@ from rtsed.errors import RtsedError, require_extra
 
 Reference = Annotated[Path, typer.Argument(help="The true labels: a file or a folder.")]
 Audio = Annotated[Path | None, typer.Option(metavar="DIR", help="The recordings, to run the model on.")]
-Method = StrEnum("Method", {name: name for name in ("mean", "median", "file-mean", "file-median", "absolute", "hysteresis", "slope")})  # type: ignore[misc]
+Method = StrEnum(
+    "Method", {name: name for name in ("mean", "median", "file-mean", "file-median", "absolute", "hysteresis", "slope")}
+)  # type: ignore[misc]
 
 
 class Objective(StrEnum):
@@ -52,7 +54,9 @@ def tune(
     if bool(audio) == bool(scores):
         raise RtsedError("give either --audio DIR or --scores DIR")
     if scores and (model or out):
-        raise RtsedError("--scores come from no model, so --model and --out do not apply: use --format json for the parameters")
+        raise RtsedError(
+            "--scores come from no model, so --model and --out do not apply: use --format json for the parameters"
+        )
     from rtsed.evaluation import tuning
     from rtsed.evaluation.inputs import read_reference
 

@@ -14,7 +14,9 @@ def train(
     out: Annotated[Path | None, typer.Option(help="The checkpoint to write. [default: runs/RECIPE.pt]")] = None,
     steps: Annotated[int | None, typer.Option(help="Train for this many steps.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Train for at most this long, over all resumes.")] = None,
-    changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")
+    ] = None,
     teacher: Annotated[Path | None, typer.Option(help="YAMNet, for recipes with a teacher loss.")] = None,
     cache: Annotated[Path | None, typer.Option(help="Where decoded audio is kept. [default: OUT.run/cache]")] = None,
     processes: Annotated[int, typer.Option(min=1, help="GPUs, or CPU processes, that share the work.")] = 1,

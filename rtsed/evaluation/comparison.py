@@ -62,7 +62,9 @@ def with_model(
             return union(events)
         return [replace(event, label=ONSET) for event in events] if about.onset_column == 0 else events
 
-    labels, lacking = choose_labels({name: as_model_says(events) for name, events in reference.items()}, model.labels, chosen)
+    labels, lacking = choose_labels(
+        {name: as_model_says(events) for name, events in reference.items()}, model.labels, chosen
+    )
     pairs, seconds = [], 0.0
     for events, scored in score_audio(reference, audio, model):
         estimated = pair_messages(segment_scored(scored, about, None, thresholds))
@@ -71,7 +73,9 @@ def with_model(
             if column is not None:
                 rule = Rule(high=_HEAD_THRESHOLDS[head], low=_HEAD_THRESHOLDS[head], gap_seconds=0, min_seconds=0)
                 segmenter = Segmenter(Layout((head,), about.step_seconds), {head: rule})
-                heads[head] = pair_messages(segmenter.push(np.take(scored.scores, [column], 1), scored.seconds, final=True))
+                heads[head] = pair_messages(
+                    segmenter.push(np.take(scored.scores, [column], 1), scored.seconds, final=True)
+                )
         pairs.append(Pair(_only(as_model_says(events), labels), _only(estimated, labels), heads, events))
         seconds += scored.seconds
     return Comparison(pairs, labels, lacking, seconds / 3600)
@@ -90,7 +94,10 @@ def with_estimates(reference: Annotations, path: Path, chosen: list[str] | None,
         warn(f"neither side has the label {', '.join(sorted(unknown))}")
     labels = sorted(set(chosen or true | found))
     if true and not chosen and found - true:
-        warn(f"the reference has no {', '.join(sorted(found - true))}, so those events count as false: see --labels and --map")
+        warn(
+            f"the reference has no {', '.join(sorted(found - true))}, so those events count as false: see "
+            "--labels and --map"
+        )
     pairs = [
         Pair(_only(events, labels), _only(estimates[names[name]], labels) if name in names else [])
         for name, events in reference.items()

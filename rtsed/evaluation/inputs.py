@@ -36,8 +36,10 @@ def labels_in(annotations: Annotations) -> set[str]:
     return {event.label for events in annotations.values() for event in events}
 
 
-def choose_labels(reference: Annotations, known: Collection[str], chosen: list[str] | None) -> tuple[list[str], list[str]]:
-    """The labels to score, and those of them that the system lacks. A reference says nothing about labels it never uses."""
+def choose_labels(
+    reference: Annotations, known: Collection[str], chosen: list[str] | None
+) -> tuple[list[str], list[str]]:
+    """The labels to score, and those that the system lacks. A reference says nothing of labels it never uses."""
     used = labels_in(reference)
     if unknown := set(chosen or ()) - used - set(known):
         raise RtsedError(f"unknown label {min(unknown)!r}: there are {', '.join(sorted(used | set(known)))}")
@@ -54,7 +56,9 @@ def pair_files(reference: Annotations, files: list[str], place: Path) -> dict[st
     """The file for each recording of the reference. One of each belong together, whatever their names."""
     pairs = {next(iter(reference)): files[0]} if len(reference) == len(files) == 1 else match_names(reference, files)
     if not pairs:
-        raise RtsedError(f"nothing in {place} has the name of a recording in the reference, such as {next(iter(reference))}")
+        raise RtsedError(
+            f"nothing in {place} has the name of a recording in the reference, such as {next(iter(reference))}"
+        )
     if missing := [name for name in reference if name not in pairs]:
         warn(f"left out {len(missing)} recordings of the reference that are not in {place}, such as {missing[0]}")
     if len(files) > len(pairs):
@@ -86,7 +90,9 @@ def read_scores(reference: Annotations, folder: Path) -> tuple[Layout, list[tupl
         if set(labels) != set(layout.labels):
             raise RtsedError(f"{path} has other labels than the score files before it")
         if not step >= 0.001 or np.abs(table[:, 0] - np.arange(len(table)) * layout.step_seconds).max() > step / 2:
-            raise RtsedError(f"{path}: frames must start at 0 and be evenly spaced, 1 ms or more apart, alike in every file")
+            raise RtsedError(
+                f"{path}: frames must start at 0 and be evenly spaced, 1 ms or more apart, alike in every file"
+            )
         scores = table[:, [2 + labels.index(label) for label in layout.labels]].astype(np.float32)
         recordings.append((reference[name], Scored(scores, float(table[-1, 1]))))
     assert layout

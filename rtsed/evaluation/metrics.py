@@ -56,7 +56,9 @@ def timing(recordings: Sequence[standard.Sides]) -> tuple[np.ndarray, int]:
             for event in sorted(events, key=lambda event: event.onset):
                 by_label[event.label][side].append(event)
         for both in by_label.values():
-            true, found = (np.array([(e.onset, e.offset, e.decided) for e in events], float).reshape(-1, 3) for events in both)
+            true, found = (
+                np.array([(e.onset, e.offset, e.decided) for e in events], float).reshape(-1, 3) for events in both
+            )
             delays.append(onset_delays(true, found))
             false_alerts += count_false_alerts(true, found)
     known = np.concatenate(delays)
@@ -67,12 +69,18 @@ def lenient_onsets(recordings: Sequence[standard.Sides]) -> dict[str, float]:
     """The first paper's rule: all predictions near a reference are one hit, and one may serve several references."""
 
     def near(times: np.ndarray, others: np.ndarray) -> int:
-        return int((others.searchsorted(times + ONSET_COLLAR, "right") > others.searchsorted(times - ONSET_COLLAR)).sum())
+        return int(
+            (others.searchsorted(times + ONSET_COLLAR, "right") > others.searchsorted(times - ONSET_COLLAR)).sum()
+        )
 
     hits = false = references = 0
     for sides in recordings:
         true, found = (np.sort([event.onset for event in events]) for events in sides)
-        hits, false, references = hits + near(true, found), false + len(found) - near(found, true), references + len(true)
+        hits, false, references = (
+            hits + near(true, found),
+            false + len(found) - near(found, true),
+            references + len(true),
+        )
     return {
         "precision": hits / max(hits + false, 1),
         "recall": hits / max(references, 1),
@@ -86,22 +94,34 @@ def as_text(result: dict[str, Any]) -> str:
 
     kinds = [result[kind] for kind in ("onset", "segment", "event")]
     rows = [
-        [label, rates["references"], rates["estimates"], *(cell for kind in kinds for cell in cells(kind["per_class"][label]))]
+        [
+            label,
+            rates["references"],
+            rates["estimates"],
+            *(cell for kind in kinds for cell in cells(kind["per_class"][label])),
+        ]
         for label, rates in result["onset"]["per_class"].items()
     ]
     totals = [result["onset"]["micro"][key] for key in ("references", "estimates")]
-    rows += [[f"({mean})", *totals, *(cell for kind in kinds for cell in cells(kind[mean]))] for mean in ("micro", "macro")]
+    rows += [
+        [f"({mean})", *totals, *(cell for kind in kinds for cell in cells(kind[mean]))] for mean in ("micro", "macro")
+    ]
     lenient, activity, delays = result["any_onset"], result["activity"], result["delay_seconds"]
     lines = [
         table(["label", "true", "found", "onset F1", "ER", "segment F1", "ER", "event F1", "ER"], rows),
         "",
         "onset: 250 ms collar. segment: 1 s. event: 200 ms collar, and 20% for offsets. ER: error rate.",
         "onsets of any label: " + ", ".join(f"{key} {100 * value:.1f}" for key, value in lenient.items()),
-        "activity: segment F1 {} (ER {}), onset F1 {} (ER {})".format(*cells(activity["segment"]), *cells(activity["onset"])),
+        "activity: segment F1 {} (ER {}), onset F1 {} (ER {})".format(
+            *cells(activity["segment"]), *cells(activity["onset"])
+        ),
     ]
     if delays:
         lines.append("delay: " + ", ".join(f"{key} {1000 * value:.0f} ms" for key, value in delays.items()))
     if result["hours"]:
         guess = "" if result["hours_known"] else " (up to each last event: give --hours for the true length)"
-        lines.append(f"false alerts: {result['false_alerts']}, or {result['false_alerts_per_hour']:.1f} an hour over {result['hours']:.2f} h{guess}")
+        lines.append(
+            f"false alerts: {result['false_alerts']}, or {result['false_alerts_per_hour']:.1f} an hour over "
+            f"{result['hours']:.2f} h{guess}"
+        )
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """F1 and error rate through sed_eval, fed in pieces so that its time grows in step with the number of events."""
 
+import itertools
 import math
 import warnings
 from collections import Counter, defaultdict
@@ -25,7 +26,9 @@ class _Totals:
         self._substitutions = 0
 
     def add(self, metrics: Any, reference: Sequence[Span], estimated: Sequence[Span], times: int = 1) -> None:
-        metrics.evaluate(*([{"event_label": x, "onset": a, "offset": b} for x, a, b in side] for side in (reference, estimated)))
+        metrics.evaluate(
+            *([{"event_label": x, "onset": a, "offset": b} for x, a, b in side] for side in (reference, estimated))
+        )
         self._substitutions += times * int(metrics.overall["S" if "S" in metrics.overall else "Nsubs"])
         for label, counts in metrics.class_wise.items():
             self._by_label[label].update({key: times * int(counts[key]) for key in ("Ntp", "Nref", "Nsys")})
@@ -34,7 +37,11 @@ class _Totals:
         by_label = {label: _rates(counts) for label, counts in self._by_label.items()}
         present = [rates for rates in by_label.values() if rates["references"]]
         macro = {key: sum(rates[key] for rates in present) / max(len(present), 1) for key in ("f1", "error_rate")}
-        return {"micro": _rates(sum(self._by_label.values(), Counter()), self._substitutions), "macro": macro, "per_class": by_label}
+        return {
+            "micro": _rates(sum(self._by_label.values(), Counter()), self._substitutions),
+            "macro": macro,
+            "per_class": by_label,
+        }
 
 
 def _rates(counts: Counter[str], substitutions: int = 0) -> dict[str, Any]:
@@ -56,7 +63,9 @@ def event_based(recordings: Sequence[Sides], labels: Sequence[str], with_offsets
 
     def add(reference: list[Span], estimated: list[Span], times: int = 1) -> None:
         present = sorted({span[0] for span in reference + estimated})
-        metrics = EventBasedMetrics(present, evaluate_offset=with_offsets, t_collar=collar, percentage_of_length=OFFSET_SHARE)
+        metrics = EventBasedMetrics(
+            present, evaluate_offset=with_offsets, t_collar=collar, percentage_of_length=OFFSET_SHARE
+        )
         totals.add(metrics, reference, estimated, times)
 
     for sides in recordings:
@@ -97,7 +106,7 @@ def segment_based(recordings: Sequence[Sides], labels: Sequence[str]) -> dict[st
                 changes[math.ceil(event.offset / SEGMENT_SECONDS)].append((side, event.label, -1))
         sounding: tuple[Counter[str], Counter[str]] = Counter(), Counter()
         edges = sorted(changes)
-        for edge, following in zip(edges, edges[1:], strict=False):
+        for edge, following in itertools.pairwise(edges):
             for side, label, change in changes[edge]:
                 sounding[side][label] += change
                 if not sounding[side][label]:

@@ -80,7 +80,11 @@ def tune(
 
 
 def tune_scores(
-    recordings: list[tuple[list[Event], Scored]], layout: Layout, before: Segmentation, labels: list[str], request: Request
+    recordings: list[tuple[list[Event], Scored]],
+    layout: Layout,
+    before: Segmentation,
+    labels: list[str],
+    request: Request,
 ) -> tuple[dict[str, Any], Segmentation]:
     began = time.perf_counter()
     used = {event.label for events, _ in recordings for event in events}
@@ -88,13 +92,20 @@ def tune_scores(
     if not any(layout.labels[column] in used for column in columns):
         raise RtsedError("the reference and the scores have no label in common: see --map")
     folds = min(request.folds, len(recordings))
-    items = [Labelled(scored.scores, scored.seconds, events, index % folds) for index, (events, scored) in enumerate(recordings)]
+    items = [
+        Labelled(scored.scores, scored.seconds, events, index % folds)
+        for index, (events, scored) in enumerate(recordings)
+    ]
     tag_threshold = _TAG_THRESHOLD if request.tags == "predicted" else 0.0
-    settings = Segmentation(method=request.method, rules=before.rules, per_class=request.per_class, tag_threshold=tag_threshold)
+    settings = Segmentation(
+        method=request.method, rules=before.rules, per_class=request.per_class, tag_threshold=tag_threshold
+    )
     delay = np.inf if request.largest_delay is None else request.largest_delay
     goal = Goal(request.objective, np.inf if request.false_alerts_per_hour is None else request.false_alerts_per_hour)
     board = Scoreboard(items, layout, settings, request.tags == "oracle", delay)
-    search = Search(board, columns, goal, request.coarse, keep_if_best=before.method == request.method and not request.coarse)
+    search = Search(
+        board, columns, goal, request.coarse, keep_if_best=before.method == request.method and not request.coarse
+    )
     rules = search.fit(np.ones(folds, bool))
     fitted, hours = search.counts(rules).sum(axis=0), float(board.hours.sum())
     missed = _missed(items, [label for label in labels if label not in layout.labels])
@@ -135,14 +146,21 @@ def _missed(items: list[Labelled], labels: list[str]) -> np.ndarray:
 def as_text(result: dict[str, Any]) -> str:
     stages = {"before": result["before"], "fitted": result, "cross-validated": result["cross_validated"]}
     rows = [
-        [name, *(f"{100 * values[key]:.1f}" for key in ("onset_f1", "segment_f1", "event_macro_f1")), f"{values['false_alerts_per_hour']:.1f}"]
+        [
+            name,
+            *(f"{100 * values[key]:.1f}" for key in ("onset_f1", "segment_f1", "event_macro_f1")),
+            f"{values['false_alerts_per_hour']:.1f}",
+        ]
         for name, values in stages.items()
         if values
     ]
     advice = (
-        f"Expect the cross-validated figures ({result['folds']} folds of {result['recordings']} recordings) on new audio."
+        f"Expect the cross-validated figures ({result['folds']} folds of {result['recordings']} recordings) on "
+        "new audio."
         if result["cross_validated"]
         else "Without cross-validation, which needs two recordings or more, expect less than this on new audio."
     )
     rules = rules_table({label: Rule(**rule) for label, rule in result["rules"].items()})
-    return "\n\n".join([rules, table(["", "onset F1", "segment F1", "event macro F1", "false alerts an hour"], rows), advice])
+    return "\n\n".join(
+        [rules, table(["", "onset F1", "segment F1", "event macro F1", "false alerts an hour"], rows), advice]
+    )

@@ -60,5 +60,7 @@ def read_log(path: Path) -> Log:
     except OSError as error:
         raise RtsedError(f"cannot read {path}: {error.strerror}") from None
     if bad_lines and not events and not started:
-        raise RtsedError(f"{path} line {bad_lines[0]}: not a message from rtsed. Save the log with --format jsonl, as UTF-8")
+        raise RtsedError(
+            f"{path} line {bad_lines[0]}: not a message from rtsed. Save the log with --format jsonl, as UTF-8"
+        )
     return Log(events + list(started.values()), bad_lines)

@@ -45,17 +45,31 @@ def plot_recording(path: str, job: Job, out: Path, reference: Path | None) -> No
         figure = Figure(figsize=(10, 2.8 + 0.65 * len(labels)), layout="constrained")
         top, *lanes = figure.subplots(len(labels) + 1, sharex=True, height_ratios=[3.2] + [1] * len(labels))
         mels = _spectrogram(path, model, pooling)
-        top.imshow(mels.T, origin="lower", aspect="auto", extent=(0, scored.seconds, 0, mels.shape[1]), cmap="magma", vmin=mels.max() - 16)
+        top.imshow(
+            mels.T,
+            origin="lower",
+            aspect="auto",
+            extent=(0, scored.seconds, 0, mels.shape[1]),
+            cmap="magma",
+            vmin=mels.max() - 16,
+        )
         front_end = model.description.front_end
         ticks = np.linspace(0, len(front_end.bands) - 1, 5).astype(int)
         centres = [front_end.bands[tick].first_bin + np.argmax(front_end.bands[tick].weights) for tick in ticks]
-        top.set_yticks(ticks + 0.5, [f"{centre * front_end.sample_rate / len(front_end.window) / 1000:.1f}" for centre in centres])
+        top.set_yticks(
+            ticks + 0.5, [f"{centre * front_end.sample_rate / len(front_end.window) / 1000:.1f}" for centre in centres]
+        )
         top.set(ylabel="kHz", title=printable(Path(path).name))
         for index, (label, lane) in enumerate(zip(labels, lanes, strict=True)):
             colour = colormaps["tab10"](index % 10)
             if label in rules:
                 peaks = _pooled(curves[label], pooling)
-                lane.plot((np.arange(len(peaks)) + 0.5) * pooling * model.description.step_seconds, peaks, color=colour, linewidth=1.2)
+                lane.plot(
+                    (np.arange(len(peaks)) + 0.5) * pooling * model.description.step_seconds,
+                    peaks,
+                    color=colour,
+                    linewidth=1.2,
+                )
                 if model.description.segmentation.method in ("absolute", "hysteresis", "mean", "median"):
                     lane.axhline(rules[label].high, color="0.4", linestyle="--", linewidth=0.7)
                     lane.axhline(rules[label].low, color="0.4", linestyle=":", linewidth=0.7)
@@ -63,7 +77,9 @@ def plot_recording(path: str, job: Job, out: Path, reference: Path | None) -> No
             lane.broken_barh(_spans(truth, label), (1.06, 0.12), color="black")
             lane.set_ylabel(printable(label), rotation=0, horizontalalignment="right", verticalalignment="center")
             lane.set(ylim=(-0.03, 1.22), yticks=[0, 1])
-        key = "shaded: events    dashed: start threshold    dotted: end threshold" + "    black: reference" * bool(reference)
+        key = "shaded: events    dashed: start threshold    dotted: end threshold" + "    black: reference" * bool(
+            reference
+        )
         lanes[-1].set(xlim=(0, scored.seconds), xlabel=f"seconds\n{key}")
         with replacing(out) as partial:
             figure.savefig(partial, format=format, dpi=110)

@@ -26,14 +26,17 @@ def write_report(log_path: Path, out: Path, title: str, clips: Path | None, labe
     events = [event for event in log.events if labels is None or event.label in labels]
     notes = []
     if log.bad_lines:
-        notes.append(f"Skipped {len(log.bad_lines)} cut-off or unreadable lines of the log, first line {log.bad_lines[0]}.")
+        notes.append(
+            f"Skipped {len(log.bad_lines)} cut-off or unreadable lines of the log, first line {log.bad_lines[0]}."
+        )
         warn(notes[0])
     if unfinished := sum(event.offset is None for event in events):
         notes.append(f"{unfinished} events have no end in the log. They are counted, with no duration.")
     live, filed = [event for event in events if event.time], [event for event in events if not event.time]
     live.sort(key=_local_seconds)
     page = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" '
+        f'content="{_POLICY}">',
         f'<meta name="viewport" content="width=device-width"><title>{_text(title)}</title>',
         f"<style>{Path(__file__).with_suffix('.css').read_text()}</style><h1>{_text(title)}</h1>",
         f"<p>{len(events):,} events{f', from {_when(live[0])} to {_when(live[-1])}' if live else ''}.</p>",
@@ -43,7 +46,8 @@ def write_report(log_path: Path, out: Path, title: str, clips: Path | None, labe
         *(_file_sections(filed) if filed else ()),
         *_clip_section(live, [folder for folder in (clips, log_path.parent) if folder]),
         *(_event_section(live + filed) if events else ()),
-        f"<footer>Found automatically by rtsed {rtsed.__version__}, which can miss or mistake sounds. It does not measure loudness.</footer></html>",
+        f"<footer>Found automatically by rtsed {rtsed.__version__}, which can miss or mistake sounds. It does not "
+        "measure loudness.</footer></html>",
     ]
     with replacing(out) as partial:
         partial.write_text("\n".join(page), encoding="utf-8")
@@ -55,7 +59,13 @@ def _text(text: str) -> str:
 
 def _duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    return f"{seconds:.1f} s" if not minutes else f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    return (
+        f"{seconds:.1f} s"
+        if not minutes
+        else f"{minutes} min {rest} s"
+        if minutes < 60
+        else f"{minutes // 60} h {minutes % 60} min"
+    )
 
 
 def _when(event: Entry) -> str:
@@ -66,7 +76,11 @@ def _local_seconds(event: Entry) -> float:
     """The listener's own clock, which is the one that a complaint is about."""
     assert event.time
     offset = event.time.utcoffset()
-    return event.time.timestamp() + offset.total_seconds() if offset is not None else event.time.replace(tzinfo=UTC).timestamp()
+    return (
+        event.time.timestamp() + offset.total_seconds()
+        if offset is not None
+        else event.time.replace(tzinfo=UTC).timestamp()
+    )
 
 
 def _grouped(events: Iterable[Entry], key: Callable[[Entry], str]) -> dict[str, list[Entry]]:
@@ -81,7 +95,11 @@ def _by_label(events: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 
 def _table(title: str, header: Sequence[str], rows: Sequence[str], total: int = 0) -> str:
-    cut = f'<p class="note">{len(rows):,} of {total:,} are shown. The totals count them all.</p>' if total > len(rows) else ""
+    cut = (
+        f'<p class="note">{len(rows):,} of {total:,} are shown. The totals count them all.</p>'
+        if total > len(rows)
+        else ""
+    )
     head = "".join(f"<th>{_text(cell)}</th>" for cell in header)
     return f'<h2>{title}</h2>{cut}<div class="wide"><table><thead><tr>{head}</tr></thead>{"".join(rows)}</table></div>'
 
@@ -92,7 +110,10 @@ def _row(*cells: str) -> str:
 
 def _totals(events: list[Entry]) -> Iterator[str]:
     lengths = {label: [event.seconds for event in group] for label, group in _by_label(events).items()}
-    rows = [_row(_text(label), f"{len(all_):,}", _duration(sum(all_)), _duration(max(all_))) for label, all_ in lengths.items()]
+    rows = [
+        _row(_text(label), f"{len(all_):,}", _duration(sum(all_)), _duration(max(all_)))
+        for label, all_ in lengths.items()
+    ]
     yield _table("Totals", ["Label", "Events", "Total duration", "Longest"], rows)
 
 
@@ -105,17 +126,27 @@ def _breakdown(title: str, heading: str, groups: dict[str, list[Entry]], labels:
         if not events:
             return "<td></td>"
         total = _duration(sum(event.seconds for event in events))
-        return f'<td style="--share:{0.4 * len(events) / most[label]:.2f}">{len(events):,}<br><small>{total}</small></td>'
+        return (
+            f'<td style="--share:{0.4 * len(events) / most[label]:.2f}">{len(events):,}<br><small>{total}</small></td>'
+        )
 
-    rows = [f"<tr><td>{_text(name)}</td>{''.join(cell(label, cells.get(label, [])) for label in labels)}</tr>" for name, cells in shown.items()]
+    rows = [
+        f"<tr><td>{_text(name)}</td>{''.join(cell(label, cells.get(label, [])) for label in labels)}</tr>"
+        for name, cells in shown.items()
+    ]
     return _table(title, [heading, *labels], rows, len(groups))
 
 
 def _live_sections(events: list[Entry]) -> Iterator[str]:
     def name_time(seconds: float, step: int) -> str:
-        return datetime.fromtimestamp(seconds, UTC).strftime("%d %b" if step >= 86400 else "%d %b %H:%M" if step >= 3600 else "%H:%M:%S")
+        return datetime.fromtimestamp(seconds, UTC).strftime(
+            "%d %b" if step >= 86400 else "%d %b %H:%M" if step >= 3600 else "%H:%M:%S"
+        )
 
-    lanes = {label: [(start := _local_seconds(e), start + e.seconds) for e in group] for label, group in _by_label(events).items()}
+    lanes = {
+        label: [(start := _local_seconds(e), start + e.seconds) for e in group]
+        for label, group in _by_label(events).items()
+    }
     last = max(end for spans in lanes.values() for _, end in spans)
     yield "<h2>Timeline</h2>" + timeline(lanes, _local_seconds(events[0]), last, name_time)
     days, hours = defaultdict(list), defaultdict(list)
@@ -124,7 +155,9 @@ def _live_sections(events: list[Entry]) -> Iterator[str]:
         days[event.time.date()].append(event)
         hours[event.time.hour].append(event)
     yield _breakdown("By day", "Day", {f"{day:%Y-%m-%d %a}": group for day, group in days.items()}, list(lanes))
-    yield _breakdown("By hour of the day", "Hour", {f"{hour:02d}:00": hours[hour] for hour in sorted(hours)}, list(lanes))
+    yield _breakdown(
+        "By hour of the day", "Hour", {f"{hour:02d}:00": hours[hour] for hour in sorted(hours)}, list(lanes)
+    )
     if len(sources := _grouped(events, lambda event: event.source)) > 1:
         yield _breakdown("By source", "Source", sources, list(lanes))
 
@@ -135,7 +168,11 @@ def _file_sections(events: list[Entry]) -> Iterator[str]:
 
     recordings = dict(sorted(_grouped(events, lambda event: event.source).items(), key=lambda item: -len(item[1])))
     yield _breakdown("By recording", "Recording", recordings, list(_by_label(events)))
-    yield "<h2>Timeline</h2>" if len(recordings) <= MOST_TIMELINES else f"<h2>Timelines of the {MOST_TIMELINES} busiest recordings</h2>"
+    yield (
+        "<h2>Timeline</h2>"
+        if len(recordings) <= MOST_TIMELINES
+        else f"<h2>Timelines of the {MOST_TIMELINES} busiest recordings</h2>"
+    )
     for source, group in list(recordings.items())[:MOST_TIMELINES]:
         lanes = {label: [(e.onset, e.onset + e.seconds) for e in same] for label, same in _by_label(group).items()}
         yield f"<h3>{_text(source)}</h3>" + timeline(lanes, 0, max(e.onset + e.seconds for e in group), name_time)
@@ -163,7 +200,13 @@ def _clip_section(events: list[Entry], folders: list[Path]) -> Iterator[str]:
 def _event_section(events: list[Entry]) -> Iterator[str]:
     longest = sorted(sorted(range(len(events)), key=lambda index: -events[index].seconds)[:MOST_ROWS])
     rows = [
-        _row(_when(e), _text(e.source), _text(e.label), "no end" if e.offset is None else _duration(e.seconds), f"{e.score:.2f}")
+        _row(
+            _when(e),
+            _text(e.source),
+            _text(e.label),
+            "no end" if e.offset is None else _duration(e.seconds),
+            f"{e.score:.2f}",
+        )
         for e in (events[index] for index in longest)
     ]
     title = "Events" if len(events) <= MOST_ROWS else "The longest events"

@@ -25,7 +25,7 @@ def f1(hits: np.ndarray, references: np.ndarray, estimates: np.ndarray) -> np.nd
 
 
 def figures(counts: np.ndarray) -> dict[str, np.ndarray]:
-    """From counts as (..., labels, kinds). The macro average is over labels with references, also wholly missed ones."""
+    """From counts as (..., labels, kinds). The macro average is over labels with references, missed or not."""
     total, present = counts.sum(axis=-2), counts[..., counting.REFERENCES] > 0
     by_label = f1(counts[..., counting.EVENT_HITS], counts[..., counting.REFERENCES], counts[..., counting.ESTIMATES])
     return {

@@ -45,7 +45,9 @@ class ClipRecorder(ThreadedSink):
     def audio(self, source: str, block: Block, detector: Detector) -> None:
         tape, now = self._tapes[source], detector.seconds
         tape.blocks.append((now, block))
-        for label in [label for label, (onset, _) in tape.open.items() if now > onset + LONGEST_SECONDS + _HISTORY_SECONDS]:
+        for label in [
+            label for label, (onset, _) in tape.open.items() if now > onset + LONGEST_SECONDS + _HISTORY_SECONDS
+        ]:
             self._cut(tape, label, now)
         before_block = now - len(block.samples) / block.sample_rate
         needed = min([before_block - _HISTORY_SECONDS, *(onset for onset, _ in tape.open.values())])

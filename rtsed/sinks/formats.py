@@ -43,7 +43,8 @@ def file_lines(messages: Iterable[Message], source: str, format: str) -> Iterato
 def _event_line(event: Event, source: str, format: str) -> str:
     onset, offset = f"{event.onset:.3f}", f"{event.offset:.3f}"
     if format == "table":
-        return f"{event.onset:9.2f} {event.offset:9.2f}  {printable(event.label):<18} {event.score:5.2f}  {printable(source)}\n"
+        times = f"{event.onset:9.2f} {event.offset:9.2f}"
+        return f"{times}  {printable(event.label):<18} {event.score:5.2f}  {printable(source)}\n"
     if format == "audacity":
         return f"{onset}\t{offset}\t{printable(event.label)}\n"
     source, label = spreadsheet_cell(printable(source)), spreadsheet_cell(printable(event.label))

@@ -49,7 +49,9 @@ class MqttSink(Sink):
         client.reconnect_delay_set(1, 15)
         client.on_connect, client.on_subscribe, client.on_message = self._on_connect, self._on_subscribe, self._on_birth
         client.on_publish, client.on_connect_fail, client.on_disconnect = self._on_publish, self._on_fail, self._on_lost
-        client.connect_async(str(parts.hostname), parts.port or (8883 if parts.scheme == "mqtts" else 1883), keepalive=20)
+        client.connect_async(
+            str(parts.hostname), parts.port or (8883 if parts.scheme == "mqtts" else 1883), keepalive=20
+        )
         client.loop_start()
 
     def message(self, notice: Notice) -> None:
@@ -117,7 +119,12 @@ class MqttSink(Sink):
                     "availability": [{"topic": self._status_topic}, {"topic": self._topic(source, "availability")}],
                     "availability_mode": "all",
                     "qos": 1,
-                    "device": {"identifiers": [device], "name": source, "model": "rtsed", "sw_version": rtsed.__version__},
+                    "device": {
+                        "identifiers": [device],
+                        "name": source,
+                        "model": "rtsed",
+                        "sw_version": rtsed.__version__,
+                    },
                     "origin": {"name": "rtsed"},
                 }
                 topic = f"{self._settings.discovery_prefix}/binary_sensor/{device}/{slug(label)}/config"
@@ -148,7 +155,9 @@ class MqttSink(Sink):
 
     def _on_fail(self, *_: Any) -> None:
         error = sys.exception()  # paho calls this while it handles the error, and does not pass it.
-        self._complain(f"{self._name}: cannot connect ({getattr(error, 'strerror', None) or error}). Holding events and retrying")
+        self._complain(
+            f"{self._name}: cannot connect ({getattr(error, 'strerror', None) or error}). Holding events and retrying"
+        )
 
     def _on_lost(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
         if reason.is_failure:

@@ -47,7 +47,9 @@ def choose_device(devices: list[dict[str, Any]], wanted: str | None) -> dict[str
     # One device can appear once for each host API, under one name.
     if len({device["name"] for device in matches}) != 1:
         names = ", ".join(repr(device["name"]) for device in matches or devices)
-        raise LookupError(f"{'several input devices match' if matches else 'no input device matches'} {wanted!r}: choose from {names}")
+        raise LookupError(
+            f"{'several input devices match' if matches else 'no input device matches'} {wanted!r}: choose from {names}"
+        )
     return matches[0]
 
 

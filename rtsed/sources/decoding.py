@@ -1,6 +1,7 @@
 """FFmpeg's frames to blocks of samples, for files and streams alike."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from time import monotonic
 
@@ -10,6 +11,9 @@ from av.container import InputContainer
 
 from rtsed.errors import RtsedError
 from rtsed.samples import Block
+
+# Options are given before the format is known, so some are always for another one.
+warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module="rtsed")
 
 
 class Decoder:

@@ -44,7 +44,7 @@ class AudioFile:
         size = os.fstat(file.fileno()).st_size
         length = _wav_length(file, size) if head[:4] == b"RIFF" and file.seekable() else "unknown"
         options = SEALED | ({"ignore_length": "1"} if length == "stale" else {})
-        with av.open(_Nameless(file), "r", container_options=options, metadata_errors="ignore") as container:
+        with av.open(_Nameless(file), "r", container_options=options) as container:
             decoder = Decoder(container, self.name)
             stream = decoder.stream
             if stream.duration and stream.time_base:
@@ -122,10 +122,13 @@ def _ogg_is_cut(file: BinaryIO, size: int) -> bool:
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
-def read_mono(path: Path, sample_rate: int) -> np.ndarray:
-    """A whole recording in memory, as the detector would hear it."""
-    mixer = MonoMixer()
-    blocks = list(AudioFile(path))
-    return soxr.resample(
-        np.concatenate([mixer.push(block.samples) for block in blocks]), blocks[0].sample_rate, sample_rate
-    )
+def read_mono(path: Path, sample_rate: int, most_seconds: float = np.inf) -> np.ndarray:
+    """A recording in memory, as the detector would hear it. Reading stops a little past `most_seconds`."""
+    mixer, file, resampler, pieces = MonoMixer(), AudioFile(path), None, []
+    for block in file:
+        resampler = resampler or soxr.ResampleStream(block.sample_rate, sample_rate, 1)
+        pieces.append(resampler.resample_chunk(mixer.push(block.samples)))
+        if file.seconds_read > most_seconds + 1:
+            break
+    assert resampler
+    return np.concatenate([*pieces, resampler.resample_chunk(np.zeros(0, np.float32), last=True)])

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from rtsed.errors import RtsedError
 
-AUDIO_SUFFIXES = frozenset(
+_SUFFIXES = (
     ".3gp .aac .ac3 .aif .aifc .aiff .amr .ape .au .avi .bwf .caf .flac .flv .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 "
-    ".mp4 .mpeg .mpg .mts .oga .ogg .ogv .opus .rf64 .spx .ts .w64 .wav .wave .webm .wma .wmv .wv".split()
+    ".mp4 .mpeg .mpg .mts .oga .ogg .ogv .opus .rf64 .spx .ts .w64 .wav .wave .webm .wma .wmv .wv"
 )
+AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
 
 
-def files_under(folder: str | Path, suffixes: frozenset[str] = AUDIO_SUFFIXES) -> Iterator[str]:
+def files_under(folder: str | Path, suffixes: frozenset[str] | None = AUDIO_SUFFIXES) -> Iterator[str]:
     """In name order, without hidden files such as the `._clip.wav` that macOS leaves."""
 
     def unreadable(error: OSError) -> None:
@@ -24,7 +25,7 @@ def files_under(folder: str | Path, suffixes: frozenset[str] = AUDIO_SUFFIXES) -
         folders[:] = sorted(name for path, name in real.items() if path not in seen)
         seen.update(real)
         for name in sorted(names):
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in suffixes:
+            if not name.startswith(".") and (suffixes is None or os.path.splitext(name)[1].lower() in suffixes):
                 yield os.path.join(parent, name)
 
 

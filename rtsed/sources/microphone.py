@@ -39,11 +39,15 @@ def _capture_process(request: dict[str, Any]) -> Iterator[tuple[dict[str, Any], 
     command = [sys.executable, "-P", "-m", "rtsed.sources.capture", json.dumps(request)]
     pipe = subprocess.PIPE
     # Its own session keeps Ctrl-C from it, and its standard error has only ALSA's chatter.
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True) as process:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
+    ) as process:
         assert process.stdout
         watchdog = _Watchdog(process)
         try:
-            answer = json.loads(process.stdout.readline() or '{"error": "the sound system does not answer: restart it"}')
+            answer = json.loads(
+                process.stdout.readline() or '{"error": "the sound system does not answer: restart it"}'
+            )
             if "error" in answer:
                 raise SourceDown(answer["error"])
             yield answer, process.stdout, watchdog

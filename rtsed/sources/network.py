@@ -37,7 +37,7 @@ class NetworkStream:
         options = _OPTIONS | ({"ca_file": authorities} if authorities else {})
         try:
             timeout = (_OPEN_SECONDS, STALL_SECONDS)
-            with av.open(self._url, container_options=options, timeout=timeout, metadata_errors="ignore") as container:
+            with av.open(self._url, container_options=options, timeout=timeout) as container:
                 decoder = Decoder(container, "the stream", STALL_SECONDS)
                 for block in decoder.blocks(_SMALLEST_BLOCK):
                     yield pick_channel(block, self._channel)

@@ -60,9 +60,14 @@ class StandardInput:
 
     def _contained(self, pipe: _Pipe) -> Generator[Block, None, None]:
         # A recorder cannot know WAV's length field, and a listener outlasts the largest one.
-        options = SEALED | {"ignore_length": "1", "max_size": "2048", "max_probe_packets": "1", "analyzeduration": "100000"}
+        options = SEALED | {
+            "ignore_length": "1",
+            "max_size": "2048",
+            "max_probe_packets": "1",
+            "analyzeduration": "100000",
+        }
         try:
-            with av.open(pipe, "r", container_options=options, metadata_errors="ignore") as container:
+            with av.open(pipe, "r", container_options=options) as container:
                 decoder, heard = Decoder(container, "standard input"), False
                 for block in decoder.blocks(160):
                     heard = True

@@ -35,16 +35,19 @@ class Clip:
         if not frame <= len(self.samples) <= _TRACK_SECONDS * self.sample_rate:
             return np.array([[0, len(self.samples)]])
         power = self.samples[: len(self.samples) // frame * frame].reshape(-1, frame).var(axis=1, dtype=np.float32)
-        loud = np.flatnonzero(power >= power.max() * 10 ** (-_WITHIN_DB / 10))
-        breaks = np.flatnonzero(np.diff(loud) > _BRIDGED_SECONDS / _FRAME_SECONDS)
-        spans = np.stack([loud[np.r_[0, breaks + 1]], loud[np.r_[breaks, -1]] + 1], axis=1)
-        return spans * frame
+        return bridged(np.flatnonzero(power >= power.max() * 10 ** (-_WITHIN_DB / 10))) * frame
 
     @cached_property
     def main_stretches(self) -> np.ndarray:
         """The stretches without the faint or tiny ones, which are mostly handling noise."""
         energy = np.array([np.square(self.samples[a:b:4], dtype=np.float32).sum() for a, b in self.stretches])
         return self.stretches[energy >= 0.08 * energy.max()]
+
+
+def bridged(loud: np.ndarray) -> np.ndarray:
+    """The indices of loud 10 ms frames as stretches, with short pauses bridged."""
+    breaks = np.flatnonzero(np.diff(loud) > _BRIDGED_SECONDS / _FRAME_SECONDS)
+    return np.stack([loud[np.r_[0, breaks + 1]], loud[np.r_[breaks, -1]] + 1], axis=1)
 
 
 def full_scale(samples: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import itertools
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -116,7 +117,7 @@ class Corpus:
         clips = []
         for index, recording in enumerate(recordings if part.cut_clips else ()):
             edges = sorted({time for event in recording.events for time in (event.onset, event.offset)})
-            for start, end in zip(edges, edges[1:], strict=False):
+            for start, end in itertools.pairwise(edges):
                 labels = [event.label for event in recording.events if event.onset < end and event.offset > start]
                 samples = recording.samples[round(start * self._rate) : round(end * self._rate)]
                 if (

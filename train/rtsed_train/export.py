@@ -1,6 +1,7 @@
 """Networks to checkpoints, and back."""
 
 import io
+import pickle
 import tempfile
 import warnings
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rtsed.checkpoint import FORMAT_VERSION, Description, write_checkpoint
+from rtsed.errors import RtsedError
 from rtsed.features import FrontEnd
 from rtsed.segmentation.settings import Rule, Segmentation
 from rtsed.storage import validated
@@ -66,21 +68,25 @@ def save(out: Path, step: nn.Module, description: Description, contents: dict[st
         write_checkpoint(archive, out, description, _to_onnx(step.eval(), description))
 
 
-def save_network(out: Path, recipe: Recipe, front_end: FrontEnd, weights: dict[str, Tensor], **contents: Any) -> None:
-    contents |= {
-        "recipe": msgspec.to_builtins(recipe),
-        "weights": {k: v.cpu().contiguous() for k, v in weights.items()},
-    }
-    network = network_from(contents)[1]
+def save_network(out: Path, recipe: Recipe, front_end: FrontEnd, network: Crnn, **contents: Any) -> None:
+    contents |= {"recipe": msgspec.to_builtins(recipe), "weights": dict(network.state_dict())}
     save(out, Step(network), describe(recipe, front_end, network), contents)
 
 
-def network_from(contents: dict[str, Any]) -> tuple[Recipe, Crnn]:
-    recipe = validated(contents["recipe"], Recipe, "the checkpoint's recipe")
+def load_contents(path: Path) -> tuple[Recipe, Crnn, dict[str, Any]]:
+    try:
+        contents = torch.load(path, "cpu", weights_only=True)
+        recipe = validated(contents["recipe"], Recipe, f"the recipe in {path}")
+        return recipe, network_from(recipe, contents["weights"]), contents
+    except (pickle.UnpicklingError, RuntimeError, KeyError, TypeError):
+        raise RtsedError(f"the torch weights in {path} are damaged: copy it again") from None
+
+
+def network_from(recipe: Recipe, weights: dict[str, Tensor]) -> Crnn:
     with torch.random.fork_rng(devices=[]):
         network = Crnn(recipe.network, recipe.audio, len(recipe.labels))
-    network.load_state_dict(contents["weights"])
-    return recipe, network.eval()
+    network.load_state_dict(weights)
+    return network.eval()
 
 
 def _to_onnx(step: nn.Module, description: Description) -> bytes:

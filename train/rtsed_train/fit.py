@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,11 +15,9 @@ from rich.console import Console
 from rich.progress import Progress
 
 from rtsed.errors import RtsedError
-from rtsed.features import FrontEnd
-from rtsed.storage import replacing
 from rtsed_train.batches import Batches
 from rtsed_train.corpus import Corpus
-from rtsed_train.export import describe, save_network
+from rtsed_train.export import describe, network_from, save_network
 from rtsed_train.learner import Learner
 from rtsed_train.negatives import gather_negatives
 from rtsed_train.recipe import Recipe
@@ -82,7 +79,7 @@ def _identity(recipe: Recipe) -> dict[str, Any]:
     """What may not change when a run resumes. The budget and the segmenter may."""
     values = msgspec.json.decode(msgspec.json.encode(recipe))
     training = {key: value for key, value in values["training"].items() if key not in ("steps", "minutes", "patience")}
-    return values | {"training": training, "segmenter": None, "notes": None}
+    return values | {"training": training, "segmenter": None, "notes": None, "negatives_for_teaching": None}
 
 
 def _saved_run(run: Path, recipe: Recipe) -> Path | None:
@@ -162,8 +159,10 @@ class _Keeper(lightning.Callback):
     ) -> None:
         if trainer.is_global_zero:
             recipe = self._learner.recipe
-            negatives = gather_negatives(recipe, weights, self._batches) if finished else {}
-            save_network(self._out, recipe, self._batches.front_end, weights, **negatives)
+            network, extra = network_from(recipe, weights), {}
+            if finished and recipe.negatives_for_teaching:
+                extra["negatives"] = gather_negatives(recipe, network, self._batches).stored()
+            save_network(self._out, recipe, self._batches.front_end, network, **extra)
 
     def _save_run(self, trainer: lightning.Trainer) -> None:
         self._saved_at = self._learner.seconds_spent

@@ -158,6 +158,7 @@ class Recipe(Settings, frozen=True):
     labels: Annotated[tuple[str, ...], Meta(min_length=1)]
     data: Data
     notes: str = ""
+    negatives_for_teaching: Annotated[int, Meta(ge=0, le=200_000)] = 0
     audio: Audio = Audio()
     network: Network = Network()
     loss: Loss = Loss()
@@ -171,6 +172,8 @@ class Recipe(Settings, frozen=True):
             raise ValueError("`audio.scaling` = 'clip' needs the future, so it goes with `network.bidirectional` only")
         if any(part.tags for part in self.data.recordings) and not self.network.variant.startswith("weak"):
             raise ValueError("`data.recordings.tags` needs a `network.variant` of weak_crnn or weak_mil")
+        if self.negatives_for_teaching and (self.network.bidirectional or not self.network.variant.startswith("sed")):
+            raise ValueError("`negatives_for_teaching` needs a causal `network.variant` that begins with sed")
         if self.loss.teacher and self.audio.sample_rate != 16_000:
             raise ValueError("`loss.teacher` needs an `audio.sample_rate` of 16000")
         if unknown := set(self.segmenter.labels) - set(self.labels):

@@ -1,1 +1,1 @@
-"""Teaching a trained model new sounds from a few recordings."""
+"""`rtsed teach`: a small head for new labels, on the memory of a finished network."""

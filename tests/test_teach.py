@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+import rtsed
+from rtsed import RtsedError
+from rtsed_train import synthesis
+from rtsed_train.teaching.lesson import teach
+from rtsed_train.teaching.recordings import find_sound
+from support import CLIP, RATE, assert_clip_events, ffmpeg, write_wav
+
+
+def recording(label, seed):
+    """Synthetic: a ding-dong, or a rasp, 1.5 s into a room's hiss."""
+    rng, times = np.random.default_rng(seed), np.arange(int(1.6 * RATE)) / RATE
+    if label == "doorbell":
+        sound = np.sin(2 * np.pi * np.where(times < 0.6, 660, 523) * times) * np.exp(
+            -3 * np.where(times < 0.6, times, times - 0.6)
+        )
+    else:
+        sound = 0.3 * rng.normal(size=len(times)) * (times * rng.uniform(8, 10) % 1 < 0.5)
+    sound = np.convolve(sound, synthesis.room(rng, RATE)[:1500])
+    return np.pad(sound * rng.uniform(0.03, 0.2), int(1.5 * RATE)) + rng.normal(0, 5e-4, len(sound) + 3 * RATE)
+
+
+def folder_of(path, labels, count=3):
+    for label in labels:
+        for seed in range(count):
+            write_wav(path / label / f"{seed}.wav", recording(label, seed))
+    return path
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    folder = folder_of(tmp_path_factory.mktemp("sounds"), ["doorbell"])
+    ffmpeg("-i", folder / "doorbell/0.wav", "-ar", 44_100, folder / "doorbell/phone.m4a")
+    write_wav(folder / "Background/rasp.wav", recording("rasp", 0))
+    return teach(folder, folder / "my.pt"), folder / "my.pt"
+
+
+def test_a_taught_label_is_heard_in_new_recordings(taught):
+    report, path = taught
+    assert "4 of 4" in report
+    for seed in (10, 11, 12):
+        (event,) = rtsed.detect(recording("doorbell", seed), RATE, model=path, labels="doorbell")
+        assert event.onset == pytest.approx(1.5, abs=0.25)
+    assert rtsed.detect(recording("rasp", 10), RATE, model=path, labels="doorbell") == []
+
+
+def test_the_bundled_labels_work_as_before(taught, model):
+    assert rtsed.detect(CLIP, model=taught[1], labels=model.labels) == rtsed.detect(CLIP)
+    assert_clip_events(rtsed.detect(CLIP, model=taught[1]))
+
+
+def test_teaching_again_adds_or_replaces(invoke, taught, model, tmp_path):
+    folder = folder_of(tmp_path / "sounds", ["rasp"])
+    invoke("teach", folder, "--model", taught[1], "--out", tmp_path / "more.pt")
+    invoke("teach", folder, "--model", taught[1], "--out", tmp_path / "only.pt", "--only")
+    both = np.concatenate([recording("doorbell", 20), recording("rasp", 20)])
+    assert rtsed.load_model(tmp_path / "more.pt").labels == (*model.labels, "doorbell", "rasp")
+    assert [e.label for e in rtsed.detect(both, RATE, model=tmp_path / "more.pt", labels=["doorbell", "rasp"])] == [
+        "doorbell",
+        "rasp",
+    ]
+    assert rtsed.load_model(tmp_path / "only.pt").labels == ("rasp",)
+    assert [e.label for e in rtsed.detect(both, RATE, model=tmp_path / "only.pt")] == ["rasp"]
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_the_sound_is_found_in_a_long_noisy_recording(noise):
+    samples = np.random.default_rng(0).normal(0, noise, 50 * RATE)
+    for second in (10, 40):
+        samples[second * RATE :][:RATE] += 0.06 * np.sin(np.arange(RATE))
+    np.testing.assert_allclose(find_sound(samples, RATE) / RATE, [[10, 11], [40, 41]], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("prepare", "cause"),
+    [
+        (lambda path: None, "no labels"),
+        (lambda path: (path / "bell").mkdir(), "no recordings"),
+        (lambda path: folder_of(path, ["bell"], 2), "needs 3"),
+        (lambda path: folder_of(path, ["Dog bark"]), "already taken"),
+        (lambda path: write_wav(folder_of(path, ["bell"]) / "bell/mute.wav", np.zeros(RATE)), "mute.wav is silent"),
+        (lambda path: (folder_of(path, ["bell"]) / "bell/x.wav").write_text("text"), "x.wav is not audio"),
+    ],
+)
+def test_a_bad_folder_is_explained(tmp_path, prepare, cause):
+    prepare(tmp_path)
+    with pytest.raises(RtsedError, match=cause):
+        teach(tmp_path, tmp_path / "my.pt")

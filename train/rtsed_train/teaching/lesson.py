@@ -1,0 +1,181 @@
+"""What `rtsed teach` does."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from numpy.random import Generator
+from torch import Tensor
+
+from rtsed.checkpoint import Description, load_model
+from rtsed.errors import RtsedError
+from rtsed.events import pair_messages
+from rtsed.progress import Progress
+from rtsed.scorer import layout_of
+from rtsed.segmentation.settings import Rule
+from rtsed.segmentation.stream import Layout, Segmenter
+from rtsed.storage import refuse_overwrite
+from rtsed_train.export import load_contents, save
+from rtsed_train.negatives import BACKGROUND, NEVER_TAUGHT, Negatives
+from rtsed_train.scenes import Scene
+from rtsed_train.teaching.heads import TaughtStep, Weights, fit_head, head_logits
+from rtsed_train.teaching.practice import Listener, Practice
+from rtsed_train.teaching.recordings import Take, read_folder
+from rtsed_train.teaching.report import Verdict, as_text
+
+_MOST_FOLDS = 5
+_ALIKE_SHARE = 0.25  # A known kind of sound that scores high this often is the new sound, and no negative for it.
+_FALSE_SHARE = 0.002  # Of the stored frames of speech and music, which may score above a threshold.
+_LOWEST_THRESHOLD, _HIGHEST_THRESHOLD = 0.3, 0.9
+_LONGEST_TRIAL_SECONDS = 120
+
+
+@dataclass
+class _Material:
+    """The practice frames, then the stored negatives."""
+
+    practice: Practice
+    negatives: Negatives
+    label_count: int
+    fold_count: int
+
+    def __post_init__(self) -> None:
+        practice, stored = self.practice, len(self.negatives.memory)
+        self.stored_folds = torch.arange(stored) % self.fold_count
+        self._memory = torch.cat([practice.memory, self.negatives.memory])
+        self._labels = torch.cat([practice.labels, torch.full((stored,), -1)])
+        self._folds = torch.cat([practice.folds, self.stored_folds])
+        sizes = torch.bincount(practice.labels + 1, minlength=self.label_count + 1)
+        shares = torch.tensor([0.15] + [0.35 / self.label_count] * self.label_count)
+        self._chances = torch.cat([(shares / sizes)[practice.labels + 1], torch.full((stored,), 0.5 / stored)])
+        self._excused = torch.zeros(len(self._memory), self.label_count, dtype=torch.bool)
+
+    def fit(self, without_fold: int | None = None) -> Weights:
+        chances = self._chances if without_fold is None else self._chances * (self._folds != without_fold)
+        return fit_head(self._memory, self._labels, chances, self._excused)
+
+    def excuse_alike(self) -> list[list[str]]:
+        """For each label, the known kinds of sound that a rough first fit cannot tell from it."""
+        negatives = self.negatives
+        rough = fit_head(self._memory, self._labels, self._chances, self._excused, steps=60)
+        high = (head_logits(rough, negatives.memory) > -1).float()
+        totals = torch.zeros(len(negatives.names), self.label_count).index_add_(0, negatives.kinds, high)
+        alike = totals / (torch.bincount(negatives.kinds, minlength=len(totals))[:, None] + 5) > _ALIKE_SHARE
+        alike[[name in NEVER_TAUGHT for name in negatives.names]] = False
+        self._excused[-len(high) :] = alike[negatives.kinds]
+        return [[name for name, same in zip(negatives.names, column, strict=True) if same] for column in alike.T]
+
+    def thresholds(self, heads: list[Weights]) -> Tensor:
+        """From speech and music that each fold's head did not see."""
+        negatives = self.negatives
+        never = torch.tensor([name in NEVER_TAUGHT for name in negatives.names])[negatives.kinds]
+        unseen = [
+            head_logits(head, negatives.memory[never & (self.stored_folds == fold)]) for fold, head in enumerate(heads)
+        ]
+        return (
+            torch.cat(unseen).sigmoid().quantile(1 - _FALSE_SHARE, dim=0).clamp(_LOWEST_THRESHOLD, _HIGHEST_THRESHOLD)
+        )
+
+
+def teach(folder: Path, out: Path, model_name: str | None = None, only: bool = False, seed: int = 0) -> str:
+    """Writes the checkpoint, and returns the report."""
+    model = load_model(model_name)
+    about = model.description
+    refuse_overwrite(out, model.path)
+    if out.exists() and out.suffix != ".pt":
+        raise RtsedError(f"{out} exists and is no checkpoint: choose another --out")
+    recipe, network, contents = load_contents(model.path)
+    if "negatives" not in contents:
+        raise RtsedError(f"{model.path} holds no negatives to teach against: train it with `negatives_for_teaching`")
+    if about.segmentation.method == "slope" or about.segmentation.needs_whole_file:
+        raise RtsedError(f"{model.path} is tuned without plain thresholds: teach the model that it was tuned from")
+    takes = read_folder(folder, () if only else about.labels, about.front_end.sample_rate)
+    labels = list(dict.fromkeys(take.clip.label for take in takes if take.clip.label != BACKGROUND))
+    folds, rng = _folds(takes), np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    listener, fold_count = Listener(recipe, about.front_end, network, labels), max(folds) + 1
+    with Progress("Teaching", fold_count + 4) as progress:
+        material = _Material(
+            listener.practise(takes, folds, rng), Negatives.restored(contents["negatives"]), len(labels), fold_count
+        )
+        alike, trial_heads = material.excuse_alike(), []
+        for fold in range(fold_count):
+            progress.show(fold + 3)
+            trial_heads.append(material.fit(fold))
+        head = material.fit()
+    thresholds = material.thresholds(trial_heads).tolist()
+    rules = {
+        label: _rule(high, [take for take in takes if take.clip.label == label])
+        for label, high in zip(labels, thresholds, strict=True)
+    }
+    earlier = {"kept": len(recipe.labels), "heads": []} | contents.get("taught", {})
+    taught = {"kept": 0, "heads": [head]} if only else {"kept": earlier["kept"], "heads": [*earlier["heads"], head]}
+    step = TaughtStep(network, len(recipe.labels), taught["kept"], taught["heads"])
+    save(out, step, _described(about, rules, only), contents | {"taught": taught})
+    # The network's own columns come first in its scores, whatever was taught since.
+    known = {} if only else dict(zip(about.labels[: earlier["kept"]], about.segmentation.rules, strict=False))
+    verdicts = [
+        _try(take, trial_heads[fold], listener, about, rules, known, rng)
+        for take, fold in zip(takes, folds, strict=True)
+    ]
+    return as_text(verdicts, rules, dict(zip(labels, alike, strict=True)), out)
+
+
+def _folds(takes: list[Take]) -> list[int]:
+    seen: Counter[str] = Counter()
+    folds = []
+    for take in takes:
+        folds.append(seen[take.clip.label] % _MOST_FOLDS)
+        seen[take.clip.label] += 1
+    return folds
+
+
+def _rule(high: float, takes: list[Take]) -> Rule:
+    """A long sound can afford to wait for more evidence, and that is what keeps false alerts down."""
+    seconds = float(np.median([np.diff(take.clip.main_stretches).max() / take.clip.sample_rate for take in takes]))
+    wait = round(min(max(seconds / 5, 0.08), 0.6), 2)
+    return Rule(
+        high=round(high, 3),
+        low=round(high / 2, 3),
+        smoothing_seconds=wait,
+        gap_seconds=round(min(max(seconds / 2, 0.4), 1.5), 2),
+        min_seconds=wait,
+        look_back_seconds=round(0.6 + 2 * wait, 2),
+    )
+
+
+def _described(about: Description, rules: dict[str, Rule], only: bool) -> Description:
+    kept = 0 if only else len(about.labels)
+    shift = kept + len(rules) - len(about.labels)
+    return replace(
+        about,
+        labels=(*about.labels[:kept], *rules),
+        columns=about.columns + shift,
+        activity_column=about.activity_column and about.activity_column + shift,
+        onset_column=about.onset_column and about.onset_column + shift,
+        segmentation=replace(
+            about.segmentation, method="hysteresis", rules=(*about.segmentation.rules[:kept], *rules.values())
+        ),
+    )
+
+
+def _try(
+    take: Take,
+    head: Weights,
+    listener: Listener,
+    about: Description,
+    rules: dict[str, Rule],
+    known: dict[str, Rule],
+    rng: Generator,
+) -> Verdict:
+    """What a head that never saw this recording hears in it."""
+    start = 0 if take.clip.label == BACKGROUND else max(take.clip.main_stretches[0, 0] - 10 * listener.rate, 0)
+    samples = take.clip.samples[start : start + _LONGEST_TRIAL_SECONDS * listener.rate] * np.float32(take.gain)
+    memory, own, _ = listener.hear([Scene(np.pad(samples, (0, listener.rate // 10)), [], augmented=False)], rng)
+    scores = torch.cat([own[0, :, : len(known)], head_logits(head, memory[0]).sigmoid()], dim=1).numpy()
+    layout = Layout((*known, *rules), layout_of(about).step_seconds)
+    events = pair_messages(Segmenter(layout, known | rules).push(scores, final=True))
+    return Verdict(take.path, take.clip.label, frozenset(event.label for event in events))
