@@ -29,13 +29,14 @@ KINDS = (
 )
 # Not tuned: the scoring sets have no long sounds, and these keep one whole. A four-pulse alarm pauses for 5 s.
 FIXED_GAPS = {"alarm": 5.6, "baby_cry": 1.6, "siren": 1.2, "speech": 1.0}
-CHOICES = {
-    "high": np.arange(0.2, 0.95, 0.025),
+CHOICES: dict[str, Sequence[float]] = {
+    "high": np.arange(0.2, 0.95, 0.025).tolist(),
     "low": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9),  # As a share of `high`.
     "smoothing_seconds": (0, 0.08, 0.12, 0.16, 0.24, 0.32, 0.48, 0.64),
     "min_seconds": (0, 0.08, 0.12, 0.16, 0.24, 0.32, 0.48),
     "gap_seconds": (0.4, 0.6, 0.8, 1.0),
     "look_back_seconds": (0.3, 0.6, 1.0, 1.5, 2.0, 3.0),
+    "onset_discount": (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6),
     "unaided_seconds": (0, 0.2, 0.4, 0.6, 0.8, 1.2),
 }
 LARGEST_DELAY, LATE_SHARE = 0.25, 0.42

@@ -102,6 +102,7 @@ def test_any_split_gives_the_same_ordered_events(seed, cuts, times, slope):
     rule = Rule(
         high=0.1 if slope else 0.5,
         low=0.1,
+        onset_discount=seed % 3 / 4,
         **{f"{name}_seconds": time for name, time in zip(names, times, strict=True)},
     )
     scores = wandering(seed, 1500)
@@ -133,6 +134,14 @@ def test_an_onset_peak_dates_an_event_back_and_hurries_it():
     (aided,) = events_of(scores, rule)
     assert aided.onset == pytest.approx(21 * STEP)
     assert aided.decided < unaided.decided - 0.5
+
+
+def test_an_onset_peak_lowers_the_threshold_for_a_moment():
+    scores = np.zeros((100, 2))
+    scores[20:30, 0] = scores[60:70, 0] = 0.4
+    scores[20, 1] = scores[50, 1] = 0.8
+    rule = Rule(high=0.5, low=0.3, min_seconds=0, onset_discount=0.5)
+    assert [event.onset for event in events_of(scores, rule)] == [pytest.approx(20 * STEP)]
 
 
 def test_file_wise_thresholds_and_tags():

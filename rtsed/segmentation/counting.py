@@ -50,7 +50,7 @@ def count_label(
         if fact[OWN_THRESHOLD] >= 0:
             rule[HIGH] = rule[LOW] = fact[OWN_THRESHOLD]
         found = 0
-        if fact[ALLOWED] and (fact[PEAK] + 1e-9 >= rule[HIGH] or rule[IS_SLOPE]):
+        if fact[ALLOWED] and (fact[PEAK] + 1e-9 >= rule[HIGH] * (1 - rule[kernel.DISCOUNT]) or rule[IS_SLOPE]):
             first, last = int(recording[FIRST_STEP]), int(recording[LAST_STEP])
             state[:] = 0
             told = advance(scores[first:last], onsets[first:last], 0, 0, rule, state, messages, 0)

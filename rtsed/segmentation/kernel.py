@@ -8,7 +8,7 @@ from numba import njit
 from rtsed.segmentation.settings import Rule
 
 # The columns of a packed rule, of a label's state, and of a message.
-HIGH, LOW, WINDOW, GAP, SHORTEST, LOOK_BACK, UNAIDED, PLATEAU, IS_SLOPE, STEP_SECONDS = range(10)
+HIGH, LOW, WINDOW, GAP, SHORTEST, LOOK_BACK, UNAIDED, PLATEAU, IS_SLOPE, STEP_SECONDS, DISCOUNT = range(11)
 _TOTAL, _PHASE, _FIRST, _LAST, _ONSET, _PEAK, _FREE_FROM, _PREVIOUS, _FLAT = range(9)
 STATE_SIZE = 9
 IS_END, STEP, ONSET, OFFSET, SCORE, LABEL = range(6)
@@ -17,8 +17,10 @@ _IDLE, _PENDING, _OPEN = range(3)
 
 ONSET_SEEN = 0.15  # An onset score that counts as a peak.
 ONSET_FLOOR = 0.01  # What a step with no onset score is still worth as the start of an event.
-SUPPORT_SHARE = 0.25  # A score above this share of `high` speaks for the sound having begun.
-SUPPORT_PER_SECOND = 3.0  # What a second of such scores weighs against the log of the onset score.
+SUPPORT_SHARE = 0.5  # A score above this share of `high` speaks for the sound having begun.
+SUPPORT_PER_SECOND = 2.2  # What a second of such scores weighs against the log of the onset score.
+BEFORE_STEPS, BEFORE_COST = 3, 1.3  # A score of `high` just before a step weighs this much against it.
+FRESH_STEPS = 4  # For this long, an onset score lowers the threshold.
 SLOPE_SECONDS = 0.1  # Slopes are changes of score over this long.
 
 
@@ -38,6 +40,7 @@ def pack(rule: Rule, step_seconds: float, slope: bool = False, has_onsets: bool 
             at_least(rule.plateau_seconds),
             slope,
             step_seconds,
+            rule.onset_discount * has_onsets * (not slope),
         ]
     )
 
@@ -45,7 +48,7 @@ def pack(rule: Rule, step_seconds: float, slope: bool = False, has_onsets: bool 
 def history_steps(rules: np.ndarray) -> int:
     """How many past scores `advance` may read."""
     longest_wait = 2 * np.maximum(rules[:, SHORTEST], rules[:, UNAIDED])
-    return int((rules[:, WINDOW] + rules[:, LOOK_BACK] + longest_wait).max()) + 2
+    return int((rules[:, WINDOW] + rules[:, LOOK_BACK] + longest_wait).max()) + BEFORE_STEPS + FRESH_STEPS
 
 
 @njit(cache=True, nogil=True)
@@ -70,8 +73,12 @@ def advance(
             total -= scores[i - window]
         if slope:
             on = _slope_is_on(total / window, step, phase, rule, state)
+        elif phase != _IDLE:
+            on = total >= window * low
+        elif total < window * high * (1 - rule[DISCOUNT]):
+            continue
         else:
-            on = total >= window * (high if phase == _IDLE else low)
+            on = total >= window * high * (1 - rule[DISCOUNT] * onsets[max(i - FRESH_STEPS, 0) : i + 1].max())
         if phase == _IDLE:
             if not on:
                 continue
@@ -126,9 +133,11 @@ def _confirm(scores: np.ndarray, onsets: np.ndarray, step: int, base: int, rule:
     # The best change point: a high onset score, with this label's score up after it and not before.
     best, best_step, support = -np.inf, first, 0.0
     earliest = max(first - int(rule[LOOK_BACK]), math.ceil(state[_FREE_FROM]))
-    for candidate in range(min(first + 1, step), min(earliest, first) - 1, -1):
+    for candidate in range(step, min(earliest, first) - 1, -1):
         support += min(scores[candidate - base] / max(SUPPORT_SHARE * rule[HIGH], 1e-6) - 1, 1.0)
         merit = math.log(onsets[candidate - base] + ONSET_FLOOR) + support * SUPPORT_PER_SECOND * rule[STEP_SECONDS]
+        if candidate >= BEFORE_STEPS:
+            merit -= BEFORE_COST * scores[candidate - BEFORE_STEPS - base] / max(rule[HIGH], 1e-6)
         if merit > best:
             best, best_step = merit, candidate
     state[_ONSET] = best_step

@@ -23,6 +23,7 @@ class Rule(Settings, frozen=True):
     min_seconds: Seconds = 0.2  # Shorter events are dropped.
     look_back_seconds: ShortSeconds = 0.0  # How far the onset head may date an event back.
     unaided_seconds: Seconds = 0.0  # The minimum duration where the onset head saw no onset.
+    onset_discount: Fraction = 0.0  # Just after an onset score of 1, `high` is lower by this share.
     plateau_seconds: Seconds = 0.0  # Slope only: a score that stays flat this long ends the event. 0 is never.
 
 
