@@ -33,9 +33,14 @@ MUSIC = {
     "widelands-data": "music/*.ogg",
     "scratch": "Music Loops/*",
 }
-SPEECH = {"fillets-ng-data-nl": "nl/*.ogg"} | {
-    f"asterisk-core-sounds-{x}-g722": "*.g722" for x in ("en", "fr", "it", "ru", "es")
-}
+SPEECH = {
+    "fillets-ng-data-nl": "nl/*.ogg",
+    "ktuberling-data": "sounds/*/*.ogg",
+    "klettres-data": "syllab/*.ogg",
+    "hedgewars-data": "voices/[!S]*/*.ogg",  # Not the singer.
+    "tuxpaint-stamps-default": "[a-h]*_desc*.ogg",
+} | {f"asterisk-core-sounds-{x}-g722": "*.g722" for x in ("en", "fr", "it", "ru", "es")}
+NOT_WORDS = r"beep|tone|silence|monkeys|join|leave|/(Cough|Laugh|Ow|Oof|Jump|Poison|Hmm|Drat|Firepunch)"
 EFFECTS = {
     "tuxpaint-stamps-default": "stamps/[!s]*/**/*.ogg",
     "sonic-pi-samples": "samples/*.flac",
@@ -131,7 +136,7 @@ def main() -> None:
     if arguments.part == "music":
         return
     for index, (package, path) in enumerate(unpacked(SPEECH, debian)):
-        if not re.search("beep|tone|silence|monkeys|join|leave", str(path)) and len(samples := read(path)) > 0.8 * RATE:
+        if not re.search(NOT_WORDS, str(path.relative_to(debian))) and len(samples := read(path)) > 0.7 * RATE:
             dataset = "asterisk" if "asterisk" in package else package
             write(clips / dataset / "speech" / f"{index}.wav", full_scale(samples[: 15 * RATE]))
     yamnet = Yamnet(arguments.yamnet)

@@ -90,9 +90,8 @@ class Learner(lightning.LightningModule):
         main, count = self.network.main, len(self.recipe.labels)
         scores = self.averaged(network_input(batch["frames"])).logits[main].transpose(0, 1)
         weights = batch["weights"][..., :count] if main == "events" else batch["valid"]
-        self._judged[int(batch["set"])].append(
-            tuple(part.flatten(0, 1).cpu() for part in (scores, batch[main][..., :count], weights))
-        )  # type: ignore[arg-type]
+        scores, targets, weights = (part.flatten(0, 1).cpu() for part in (scores, batch[main][..., :count], weights))
+        self._judged[int(batch["set"])].append((scores, targets, weights))
 
     def on_validation_epoch_end(self) -> None:
         self.precisions = [

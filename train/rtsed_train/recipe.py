@@ -26,7 +26,9 @@ Variant = Literal[
     "weak_crnn",
     "weak_mil",
 ]
-Synthetic = Literal["smoke_alarm", "beeper", "siren", "horn", "melody", "chime", "noise", "brown_noise", "hum", "room"]
+Synthetic = Literal[
+    "smoke_alarm", "beeper", "siren", "horn", "shatter", "melody", "chime", "noise", "brown_noise", "hum", "room"
+]
 
 
 class Audio(Settings, frozen=True):

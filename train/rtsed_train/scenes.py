@@ -25,6 +25,10 @@ class Scene:
     augmented: bool = True
 
 
+def _between(rng: Generator, bounds: tuple[float, float]) -> float:
+    return rng.uniform(min(bounds), max(bounds))
+
+
 def _at_level(samples: np.ndarray, decibels: float, measured: np.ndarray | None = None) -> np.ndarray:
     measured = samples if measured is None else measured
     samples *= np.float32(10 ** (decibels / 20) / (np.sqrt(np.square(measured).mean()) + 1e-9))
@@ -56,7 +60,7 @@ class SceneMixer:
         if self._kind.long_sounds:
             self._add_long_sound(scene, rng)
         if self._sounds.clips:
-            for _ in range(rng.poisson(rng.uniform(*sorted(self._kind.sounds_per_minute)) * length / self._rate / 60)):
+            for _ in range(rng.poisson(_between(rng, self._kind.sounds_per_minute) * length / self._rate / 60)):
                 self._add_sound(scene, rng)
         if self._rooms and scene.events and rng.random() < self._kind.room_chance:
             scene.samples = self._in_room(scene.samples, self._rooms.draw(rng), rng)
@@ -65,11 +69,11 @@ class SceneMixer:
         return scene
 
     def _speed(self, clip: Clip, rng: Generator) -> float:
-        widest = 1.35 if clip.label in self._steady else 1.2
+        widest = 1.35 if clip.label in self._steady or clip.label == "speech" else 1.2
         return float(widest ** rng.triangular(-1.2, 0, 1.2))
 
     def _snr(self, rng: Generator) -> float:
-        return float(rng.uniform(*sorted(self._kind.snr_db)))
+        return _between(rng, self._kind.snr_db)
 
     def _background(self, rng: Generator, length: int) -> np.ndarray:
         clip = self._backgrounds.draw(rng)
@@ -166,7 +170,7 @@ def varied_scene(recordings: Sequence[Recording], rng: Generator, rate: int, len
     """One recording or two at once, each at another speed and from another place, going round at its end."""
     scene = Scene(np.zeros(length, np.float32), [])
     for _ in range(1 + (rng.random() < 0.2)):
-        recording = recordings[rng.integers(len(recordings))]
+        recording = recordings[int(rng.integers(len(recordings)))]
         speed, seconds = 1.18 ** rng.triangular(-1.1, 0, 1.1), len(recording.samples) / rate
         start = rng.uniform(0, seconds) if rng.random() < 0.3 or seconds * rate > 2 * length else 0.0
         samples = augment.colour(augment.replay(recording.samples, start * rate, speed, length), rng, rate, 3)

@@ -146,6 +146,21 @@ def chime(rng: Generator, rate: int) -> np.ndarray:
     return wave
 
 
+def shatter(rng: Generator, rate: int) -> np.ndarray:
+    """Breaking glass: a bright crash, then shards that ring and bounce ever more rarely."""
+    times, ring = _times(2.5, rate), _times(0.25, rate)
+    crash = _coloured(rng, len(times), rate, rng.uniform(-1.5, 0.3)) * np.exp(-times / log_uniform(rng, 0.03, 0.2))
+    thump = _coloured(rng, len(times), rate, 2) * np.exp(-times / 0.03) * rng.random() ** 2
+    wave, settling = (crash + thump) * rng.uniform(0.4, 1.5), log_uniform(rng, 0.12, 0.5)
+    for _ in range(rng.integers(8, 30)):
+        partials = rng.uniform(1800, 0.48 * min(rate, 16_000), rng.integers(1, 4))
+        shard = _struck(rng, ring, partials, log_uniform(rng, 0.006, 0.07))
+        shard[: rate // 500] += rng.normal(0, 0.7, rate // 500)
+        for start in np.minimum(rng.exponential(settling, rng.integers(1, 7)), 2.2):
+            wave[int(start * rate) :][: len(ring)] += shard * rng.random() ** 2 * 1.5 * np.exp(-start / settling / 2)
+    return signal.oaconvolve(wave, room(rng, rate))[: len(times)]
+
+
 def melody(rng: Generator, rate: int) -> np.ndarray:
     """A few voices on a scale and a beat, often with drums: the held tones of music that resemble alarms."""
     length, beat = 10 * rate, log_uniform(rng, 0.11, 0.4)
@@ -222,6 +237,7 @@ MAKERS: dict[str, tuple[Callable[[Generator, int], np.ndarray], str]] = {
     "beeper": (beeper, "alarm"),
     "siren": (siren, "siren"),
     "horn": (horn, "car_horn"),
+    "shatter": (shatter, "glass_break"),
     "melody": (melody, "music"),
     "chime": (chime, "chime"),
     "noise": (noise, "noise"),

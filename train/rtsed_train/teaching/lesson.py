@@ -112,11 +112,11 @@ def teach(folder: Path, out: Path, model_name: str | None = None, only: bool = F
         for label, high in zip(labels, thresholds, strict=True)
     }
     earlier = {"kept": len(recipe.labels), "heads": []} | contents.get("taught", {})
-    taught = {"kept": 0, "heads": [head]} if only else {"kept": earlier["kept"], "heads": [*earlier["heads"], head]}
-    step = TaughtStep(network, len(recipe.labels), taught["kept"], taught["heads"])
-    save(out, step, _described(about, rules, only), contents | {"taught": taught})
+    kept, heads = (0, [head]) if only else (earlier["kept"], [*earlier["heads"], head])
+    step = TaughtStep(network, len(recipe.labels), kept, heads)
+    save(out, step, _described(about, rules, only), contents | {"taught": {"kept": kept, "heads": heads}})
     # The network's own columns come first in its scores, whatever was taught since.
-    known = {} if only else dict(zip(about.labels[: earlier["kept"]], about.segmentation.rules, strict=False))
+    known = dict(zip(about.labels[:kept], about.segmentation.rules, strict=False))
     verdicts = [
         _try(take, trial_heads[fold], listener, about, rules, known, rng)
         for take, fold in zip(takes, folds, strict=True)

@@ -75,7 +75,7 @@ class Listener:
         ours += [clip for take in takes if take.clip.label != BACKGROUND for clip in _room_tone(take.clip)]
         ours += [take.clip for take in takes if take.clip.label == BACKGROUND]
         present = {clip.label for clip in ours}
-        beds = {"/noise": 4, "/hum": 1, "/room tone": 3, BACKGROUND: 1}
+        beds = {"/noise": 4.0, "/hum": 1, "/room tone": 3, BACKGROUND: 1}
         beds = {name: weight for name, weight in beds.items() if name in present} | {"silence": 1}
         for label in self.labels:
             for fold in sorted({fold for take, fold in zip(takes, folds, strict=True) if take.clip.label == label}):
