@@ -62,7 +62,7 @@ def read_tags(path: Path) -> dict[str, set[str]]:
     rows = list(read_rows(path))
     if not rows or [_field(cell) for cell in rows[0][1][:2]] != ["source", "label"]:
         raise RtsedError(f"{path} line 1: expected the columns filename and event_labels")
-    tags = defaultdict(set)
+    tags: dict[str, set[str]] = defaultdict(set)
     for _, (name, *cells) in rows[1:]:
         tags[name] |= {label.strip() for cell in cells for label in cell.split(",") if label.strip()}
     return dict(tags)

@@ -14,7 +14,9 @@ Thresholds = float | Mapping[str | None, float] | None  # The key None stands fo
 
 def choose_rules(model: Description, labels: Labels = None, thresholds: Thresholds = None) -> dict[str, Rule]:
     wanted = list(model.labels if labels is None else [labels] if isinstance(labels, str) else labels)
-    by_label = dict(thresholds) if isinstance(thresholds, Mapping) else {} if thresholds is None else {None: thresholds}
+    by_label: dict[str | None, float] = {}
+    if thresholds is not None:
+        by_label |= thresholds if isinstance(thresholds, Mapping) else {None: thresholds}
     if not wanted:
         raise RtsedError("no labels were chosen")
     for label in [*wanted, *by_label]:

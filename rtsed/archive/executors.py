@@ -6,7 +6,8 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from typing import Any
 
 from rtsed.archive.job import Job, Outcome, analyse
 from rtsed.errors import RtsedError, require_extra
@@ -48,8 +49,9 @@ def on_cluster(paths: Sequence[str], job: Job, address: str) -> Generator[Outcom
             raise RtsedError(f"the cluster failed ({type(error).__name__}): with --out, a new run resumes") from None
 
 
-def _in_order(paths: Sequence[str], submit: Callable[[str], Future[Outcome]]) -> Generator[Outcome, None, None]:
-    waiting: deque[Future[Outcome]] = deque()
+def _in_order(paths: Sequence[str], submit: Callable[[str], Any]) -> Generator[Outcome, None, None]:
+    """`submit` gives a future, Python's or Dask's."""
+    waiting: deque[Any] = deque()
     for path in paths:
         waiting.append(submit(path))
         while waiting and (len(waiting) >= _AHEAD or waiting[0].done()):

@@ -10,9 +10,16 @@ from rtsed.errors import RtsedError, require_extra
 
 Reference = Annotated[Path, typer.Argument(help="The true labels: a file or a folder.")]
 Audio = Annotated[Path | None, typer.Option(metavar="DIR", help="The recordings, to run the model on.")]
-Method = StrEnum(
-    "Method", {name: name for name in ("mean", "median", "file-mean", "file-median", "absolute", "hysteresis", "slope")}
-)  # type: ignore[misc]
+
+
+class Method(StrEnum):
+    mean = "mean"
+    median = "median"
+    file_mean = "file-mean"
+    file_median = "file-median"
+    absolute = "absolute"
+    hysteresis = "hysteresis"
+    slope = "slope"
 
 
 class Objective(StrEnum):
@@ -37,7 +44,7 @@ def tune(
     audio: Audio = None,
     model: options.Model = None,
     scores: Annotated[Path | None, typer.Option(metavar="DIR", help="Any system's frame scores, one TSV each.")] = None,
-    method: Method = Method["hysteresis"],
+    method: Method = Method.hysteresis,
     per_class: Annotated[bool, typer.Option("--per-class", help="Parameters for each label.")] = False,
     objective: Objective = Objective.onset_f1,
     max_delay: Annotated[float | None, typer.Option(min=0, help="A limit on the median delay, in seconds.")] = None,

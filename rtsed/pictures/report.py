@@ -180,7 +180,7 @@ def _file_sections(events: list[Entry]) -> Iterator[str]:
 
 def _clip_section(events: list[Entry], folders: list[Path]) -> Iterator[str]:
     """The clips with the highest scores. Only files named as our clips are read, whatever the log says."""
-    players, size = [], 0
+    players, size = list[tuple[Entry, str]](), 0
     for event in sorted((event for event in events if event.clip), key=lambda event: -event.score):
         named = Path(event.clip or "")
         places = [*(folder / named.name for folder in folders), named] if is_clip_name(named.name) else []
