@@ -25,6 +25,7 @@ _PLAIN = (
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {name: (name, {}) for name in _PLAIN} | {
     # The same windows as the causal runs, so that only the direction and the scaling differ.
     "bidirectional": ("sed_sad_onset_bidirectional", {"training": {"batch": 16, "window_seconds": 3.32}}),
+    "residual": ("sed_sad_onset", {"network": {"residual_conditioning": True}}),
     "learned_weights": ("sed_sad_onset", {"loss": {"learn_weights": True}}),
     "onset_penalties": ("sed_sad_onset", {"loss": {"missed_onset": 5}}),
 }

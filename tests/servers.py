@@ -79,6 +79,7 @@ class Camera(socketserver.ThreadingTCPServer):
     """Plays the samples round and round in real time, as RTP over RTSP or as WAV over HTTP."""
 
     daemon_threads = True
+    request_queue_size = 256
 
     def __init__(self, samples):
         super().__init__(("127.0.0.1", 0), _Connection)

@@ -1,0 +1,157 @@
+"""The papers' tables, from the runs of train_papers.py, with the published figures in brackets."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from sets import parser, print_table
+
+from rtsed.annotations import Annotations, read_annotations
+from rtsed.checkpoint import load_model
+from rtsed.evaluation import standard
+from rtsed.evaluation.comparison import with_model
+from rtsed.evaluation.inputs import score_audio
+from rtsed.evaluation.metrics import evaluate
+from rtsed.evaluation.tuning import Request, tune
+from rtsed.events import pair_messages
+from rtsed.scorer import layout_of
+from rtsed.segmentation.scoreboard import Labelled, Scoreboard
+from rtsed.segmentation.search import Goal, Search
+from rtsed.segmentation.settings import Method, Segmentation
+from rtsed.segmentation.whole import segment_whole
+
+Published = tuple[float, ...]
+ONSETS: dict[str, Published] = {
+    "onset": (81.16, 82.20, 81.68),
+    "sad_onset": (90.09, 73.28, 80.82),
+    "sed_onset": (85.96, 74.31, 79.71),
+    "sed_sad_onset": (89.17, 70.68, 78.85),
+}
+ACTIVITY: dict[str, Published] = {
+    "sad": (97.48, 43.14, 0.05, 0.78),
+    "sad_onset": (70.17, 70.31, 0.46, 0.61),
+    "sed_sad": (),
+    "sed_sad_joint": (),
+    "sed_sad_onset": (),
+}
+EVENTS: dict[str, Published] = {
+    "sed": (35.48, 7.34, 1.54, 3.81),
+    "sed_sad_joint": (41.03, 8.76, 0.97, 3.58),
+    "sed_sad": (43.52, 17.40, 0.88, 1.68),
+    "sed_onset": (47.76, 21.42, 1.02, 2.33),
+    "sed_sad_onset": (44.12, 23.20, 0.85, 1.49),
+    "bidirectional": (),
+    "residual": (),
+    "learned_weights": (),
+    "onset_penalties": (),
+}
+# The method, whether it is per class, and the published F1 and error rate on the evaluation set: baseline, then MIL.
+METHODS: dict[str, tuple[Method, bool, Published]] = {
+    "Coarse grid": ("absolute", False, (19.4, 1.3, 15.3, 1.8)),
+    "Mean, shared": ("mean", False, (17.9, 1.5, 25.8, 2.5)),
+    "Mean, per class": ("mean", True, (18.7, 1.4, 29.9, 2.4)),
+    "Absolute, shared": ("absolute", False, (22.8, 1.2, 37.1, 1.4)),
+    "Hysteresis, shared": ("hysteresis", False, (22.6, 1.2, 40.7, 1.2)),
+    "Slope, shared": ("slope", False, (21.0, 1.2, 35.5, 1.5)),
+    "Absolute, per class": ("absolute", True, (22.3, 1.3, 43.9, 1.2)),
+    "Hysteresis, per class": ("hysteresis", True, (23.0, 1.2, 42.9, 1.1)),
+    "Slope, per class": ("slope", True, (23.4, 1.2, 41.0, 1.2)),
+}
+
+
+def beside(ours: list[str], published: Published) -> list[str]:
+    return [f"{cell} ({value:g})" for cell, value in zip(ours, published, strict=True)] if published else ours
+
+
+def f1_and_errors(segment: dict[str, Any], onset: dict[str, Any]) -> list[str]:
+    return [
+        f"{100 * segment['f1']:.1f}",
+        f"{100 * onset['f1']:.1f}",
+        f"{segment['error_rate']:.2f}",
+        f"{onset['error_rate']:.2f}",
+    ]
+
+
+def first_paper(reference: Annotations, audio: Path, runs: Path) -> None:
+    paths = {name: str(runs / f"{name}.pt") for name in ONSETS | ACTIVITY | EVENTS}
+    results = {name: evaluate(with_model(reference, audio, path, None)) for name, path in paths.items()}
+    print_table(
+        ["Onsets", "Precision", "Recall", "F1"],
+        [
+            [f"`{name}`", *beside([f"{100 * value:.1f}" for value in results[name]["any_onset"].values()], row)]
+            for name, row in ONSETS.items()
+        ],
+    )
+    header = ["Segment F1", "Event F1", "Segment ER", "Event ER"]
+    print_table(
+        ["Activity", *header],
+        [[f"`{name}`", *beside(f1_and_errors(**results[name]["activity"]), row)] for name, row in ACTIVITY.items()],
+    )
+    rows = []
+    for name, row in EVENTS.items():
+        tuned = tune(reference, audio, paths[name], None, None, Request(), None)["cross_validated"]["onset_f1"]
+        ours = f1_and_errors(results[name]["segment"]["micro"], results[name]["onset"]["micro"])
+        rows.append([f"`{name}`", *beside(ours, row), f"{100 * tuned:.1f}"])
+    print_table(["Events", *header, "Event F1, tuned"], rows)
+
+
+def post_processed(reference: Annotations, audio: Path, path: Path) -> Iterator[tuple[list[str], float]]:
+    """For each method: tuned on every third recording, with oracle tags, and scored on those and on the rest."""
+    model = load_model(path)
+    layout, scored = layout_of(model.description), score_audio(reference, audio, model)
+    items = [
+        Labelled(found.scores, found.seconds, events, int(index % 3 > 0))
+        for index, (events, found) in enumerate(scored)
+    ]
+    for name, (method, per_class, _) in METHODS.items():
+        settings = Segmentation(method=method, rules=model.description.segmentation.rules, per_class=per_class)
+        board = Scoreboard([item for item in items if item.group == 0], layout, settings, oracle_tags=True)
+        board.count(0, settings.rules[0])  # Loads the compiled code.
+        began = time.process_time()
+        rules = Search(board, range(len(layout.labels)), Goal("event_macro_f1"), name == "Coarse grid").fit(
+            np.ones(1, bool)
+        )
+        seconds, tuned, macros = time.process_time() - began, replace(settings, rules=tuple(rules)), []
+        for group in (0, 1):
+            sides = [
+                (
+                    item.events,
+                    pair_messages(
+                        segment_whole(item.scores, item.seconds, layout, tuned, {e.label for e in item.events})
+                    ),
+                )
+                for item in items
+                if item.group == group
+            ]
+            macros.append(standard.event_based(sides, layout.labels, with_offsets=True)["macro"])
+        yield (
+            [f"{100 * macros[0]['f1']:.1f}", f"{100 * macros[1]['f1']:.1f}", f"{macros[1]['error_rate']:.1f}"],
+            seconds,
+        )
+
+
+def second_paper(reference: Annotations, audio: Path, runs: Path) -> None:
+    crnn, mil = (post_processed(reference, audio, runs / f"{name}.pt") for name in ("weak_crnn", "weak_mil"))
+    print_table(
+        ["Method", "CRNN fitted F1", "F1", "ER", "MIL fitted F1", "F1", "ER", "Search, s"],
+        [
+            [name, first[0], *beside(first[1:], row[:2]), second[0], *beside(second[1:], row[2:]), f"{seconds:.2f}"]
+            for (name, (_, _, row)), (first, _), (second, seconds) in zip(METHODS.items(), crnn, mil, strict=True)
+        ],
+    )
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--runs", type=Path, default=Path("runs/papers"))
+    arguments = options.parse_args()
+    reference = read_annotations(arguments.data / "urban-sed/annotations/validate")
+    for paper in (first_paper, second_paper):
+        paper(reference, arguments.data / "urban-sed/audio/validate", arguments.runs)
+
+
+if __name__ == "__main__":
+    main()

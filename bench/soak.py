@@ -1,0 +1,118 @@
+"""Days of audio through the live pipeline, on a simulated clock, with faults. It fails if anything decays.
+
+The source's sample clock is 50 parts in a million slow. About once an hour it dies, is overloaded, loses audio
+without a word, or gives NaN or zeros. Clips are recorded under a cap.
+"""
+
+import argparse
+import contextlib
+import math
+import os
+import tempfile
+import time
+from collections import Counter
+from datetime import datetime
+from functools import partial
+
+import numpy as np
+from processes import CLIP, megabytes
+from sets import RATE, print_table
+
+import rtsed
+from rtsed.annotations import read_annotations
+from rtsed.live.channel import Channel
+from rtsed.live.config import Clips
+from rtsed.samples import Block
+from rtsed.sinks.base import Notice, Sink
+from rtsed.sinks.clips import ClipRecorder
+from rtsed.sources.file import read_mono
+from rtsed.sources.network import NetworkStream
+
+DAY, TURN_SECONDS, BLOCKS_PER_TURN = 86_400, 60, 120
+SLOW = 1 + 50e-6
+EPOCH = 1.8e9
+FAULTS = ("died", "overloaded", "lost audio", "NaN", "zeros")
+
+
+class Auditor(Sink):
+    """Holds each start's clock time against the moment when its sound was played."""
+
+    def __init__(self) -> None:
+        self.played: dict[str, float] = {}
+        self.open: dict[str, float] = {}
+        self.errors: list[float] = []
+
+    def message(self, notice: Notice) -> None:
+        record, label = notice.record, notice.record["label"]
+        if record["type"] == "end":
+            assert self.open.pop(label) == record["onset"] <= record["offset"]
+            return
+        assert label not in self.open
+        self.open[label] = record["onset"]
+        if label in self.played:
+            self.errors.append(datetime.fromisoformat(record["time"]).timestamp() - EPOCH - self.played.pop(label))
+
+
+def soak(days: float, model: rtsed.Model, folder: str) -> list[list[object]]:
+    rng, auditor = np.random.default_rng(0), Auditor()
+    clip, (events,) = read_mono(CLIP, RATE), read_annotations(CLIP.with_suffix(".txt")).values()
+    # Each turn is the example clip, and then its first second of room noise over and over.
+    blocks = np.split(
+        np.concatenate([clip, np.resize(clip[: RATE * 9 // 10], TURN_SECONDS * RATE - len(clip))]), BLOCKS_PER_TURN
+    )
+    recorder = ClipRecorder(Clips(folder=folder, megabytes=20), can_wait=True)
+    source = NetworkStream("soak", "", None)
+    channel = Channel(source, partial(rtsed.Detector, model=model), [recorder, auditor], lambda: EPOCH)
+    now, turns, faults, rows = 0.0, 0, Counter[str](), list[list[object]]()
+    for name, until in [
+        ("Minutes 1 to 5", 300),
+        *((f"Day {day + 1}", (day + 1) * DAY) for day in range(math.ceil(days))),
+    ]:
+        while now < min(until, days * DAY):
+            auditor.played, turns = {event.label: now + event.onset * SLOW for event in events}, turns + 1
+            fault = str(rng.choice(FAULTS)) if rows and rng.random() < 1 / 60 else ""
+            fault_at = rng.integers(60)
+            for index, samples in enumerate(blocks):
+                if fault and index == fault_at:
+                    # What this turn has not yet reported may be cut, or heard again in part.
+                    faults[fault], auditor.played = faults[fault] + 1, {}
+                    now += inject(fault, channel, now, rng.uniform(1, 4))
+                now += TURN_SECONDS / BLOCKS_PER_TURN * SLOW
+                channel.audio(Block(samples, RATE), now + rng.exponential(0.01))
+        errors = 1000 * np.array(auditor.errors)
+        spread = (f"{value:.0f}" for value in np.percentile(errors, [50, 0, 100]))
+        rows.append([name, faults.total(), turns * len(events), len(errors), *spread, f"{megabytes():.0f}"])
+        turns, faults, auditor.errors = 0, Counter(), []
+    channel.down()
+    recorder.close()
+    assert not auditor.open, "a start has no end"
+    return rows
+
+
+def inject(fault: str, channel: Channel, now: float, seconds: float) -> float:
+    """Returns how long the fault took."""
+    if fault == "died":
+        channel.down()
+        return 30 * seconds
+    if fault == "overloaded":
+        channel.dropped(seconds)
+    elif fault != "lost audio":
+        samples = np.full(int(seconds * RATE), np.nan if fault == "NaN" else 0, np.float32)
+        channel.audio(Block(samples, RATE), now + seconds)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--days", type=float, default=7)
+    days, began = parser.parse_args().days, time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder, open(os.devnull, "w") as void, contextlib.redirect_stderr(void):
+        rows = soak(days, rtsed.load_model(), folder)
+    print_table(["", "Faults", "Sounds", "Timed", "Median onset error, ms", "Earliest", "Latest", "MB"], rows)
+    print(f"Every start had its end. {days * DAY / (time.perf_counter() - began):.0f} times real time.")
+    assert float(str(rows[-1][-1])) < float(str(rows[1][-1])) + 5, "memory grew"
+    assert abs(float(str(rows[-1][4])) - float(str(rows[0][4]))) < 40, "onsets drifted by a step or more"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""YAMNet as an event detector: run every 80 ms, with its lag and each label's hysteresis tuned on the scored set."""
+
+from pathlib import Path
+
+import numpy as np
+from sets import RATE, Recording, ScoringSet
+
+from rtsed.events import Event, pair_messages
+from rtsed.segmentation.scoreboard import Labelled, Scoreboard, figures
+from rtsed.segmentation.search import Goal, Search
+from rtsed.segmentation.settings import Rule, Segmentation
+from rtsed.segmentation.stream import Layout
+from rtsed.segmentation.whole import segment_whole
+from rtsed.text import digest
+from rtsed_train.teacher import Yamnet, windows
+
+HOP = 1280
+# A label's score is the highest of these classes'.
+CLASSES = {
+    "air_conditioner": ["Air conditioning", "Mechanical fan"],
+    "alarm": ["Alarm", "Alarm clock", "Smoke detector, smoke alarm", "Fire alarm", "Beep, bleep", "Buzzer"],
+    "baby_cry": ["Baby cry, infant cry", "Crying, sobbing"],
+    "car_horn": ["Vehicle horn, car horn, honking", "Toot", "Air horn, truck horn"],
+    "cat": ["Cat", "Meow", "Caterwaul"],
+    "children_playing": ["Children playing", "Children shouting", "Child speech, kid speaking", "Speech"],
+    "cough": ["Cough", "Throat clearing"],
+    "dog_bark": ["Dog", "Bark", "Bow-wow", "Yip"],
+    "door_knock": ["Knock", "Door"],
+    "drilling": ["Drill", "Power tool", "Tools"],
+    "engine_idling": ["Idling", "Engine"],
+    "glass_break": ["Glass", "Shatter", "Breaking"],
+    "gun_shot": ["Gunshot, gunfire", "Machine gun", "Fusillade", "Explosion", "Cap gun"],
+    "jackhammer": ["Jackhammer"],
+    "music": ["Music"],
+    "siren": ["Siren", "Police car (siren)", "Ambulance (siren)", "Civil defense siren", "Emergency vehicle"],
+    "speech": ["Speech"],
+}
+
+
+class YamnetDetector:
+    def __init__(self, path: Path, cache: Path) -> None:
+        self._yamnet, self._cache = Yamnet(path), cache
+        names = self._yamnet.labels()
+        self._columns = [[names.index(name) for name in group] for group in CLASSES.values()]
+        cache.mkdir(parents=True, exist_ok=True)
+
+    def tune(self, scoring_set: ScoringSet, objective: str) -> None:
+        best, columns = -1.0, [list(CLASSES).index(label) for label in scoring_set.labels]
+        settings = Segmentation(rules=(Rule(gap_seconds=0.5, min_seconds=0.16),) * len(CLASSES))
+        for lag in range(7):
+            layout = Layout(tuple(CLASSES), HOP / RATE, lag)
+            items = [
+                Labelled(self._scores(item)[lag:], len(item.samples()) / RATE, item.events)
+                for item in scoring_set.recordings
+            ]
+            search = Search(Scoreboard(items, layout, settings), columns, Goal(objective))
+            rules = search.fit(np.ones(1, bool))
+            if (merit := figures(search.counts(rules)[0])[objective]) > best:
+                best, self._layout, self._settings = float(merit), layout, Segmentation(rules=tuple(rules))
+
+    def detect(self, recording: Recording) -> list[Event]:
+        scores = self._scores(recording)[self._layout.look_ahead_steps :]
+        return pair_messages(segment_whole(scores, len(recording.samples()) / RATE, self._layout, self._settings))
+
+    def _scores(self, recording: Recording) -> np.ndarray:
+        """The root, since many of its scores are small and the search's grid is even."""
+        path = (
+            self._cache / f"{digest(repr((recording.path.resolve(), recording.path.stat().st_size, CLASSES)), 20)}.npy"
+        )
+        if not path.exists():
+            scores = np.stack([self._yamnet.scores(window) for window in windows(recording.samples(), HOP)])
+            np.save(path, np.stack([scores[:, group].max(axis=1) for group in self._columns], axis=1))
+        return np.sqrt(np.load(path))
