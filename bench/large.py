@@ -15,7 +15,7 @@ from processes import RTSED, cost_of, write_wav
 from sets import HOME, RATE, parser, print_table, scored_by, scoring_sets
 
 import rtsed
-from rtsed.evaluation.standard import EventBasedMetrics
+from rtsed.evaluation.standard import EventBasedMetrics, SegmentBasedMetrics
 from rtsed.events import pair_messages
 from rtsed.recordings import segment_scored
 from rtsed.scorer import layout_of
@@ -33,7 +33,9 @@ def recordings(audio: np.ndarray, folder: Path) -> Commands:
     ffmpeg("-i", source, "-ar", 44_100, "-ac", 2, "-aac_coder", "fast", short)
     ffmpeg("-stream_loop", 59, "-i", short, "-c", "copy", long)
     ffmpeg("-i", source, "-ar", 96_000, "-ac", 8, "-c:a", "pcm_s24le", folder / "wide.wav")
+    ffmpeg("-stream_loop", 59, "-i", source, "-c", "copy", folder / "10h.wav")
     yield "`file`, 10 minutes of 16 kHz WAV", [RTSED, "file", source]
+    yield "`file`, 10 hours of 16 kHz WAV", [RTSED, "file", folder / "10h.wav"]
     yield "`file`, 10 minutes of stereo m4a", [RTSED, "file", short]
     yield "`file`, 10 hours of stereo m4a", [RTSED, "file", long]
     yield "`file`, 10 minutes at 96 kHz with 8 channels", [RTSED, "file", folder / "wide.wav"]
@@ -42,9 +44,9 @@ def recordings(audio: np.ndarray, folder: Path) -> Commands:
     for index in range(10_000):
         write_wav(folder / f"short/{index // 100}/{index}.wav", audio[index * 2000 :][: 2 * RATE])
     (folder / "long").mkdir()
-    for index in range(60):
+    for index in range(40):
         os.link(short, folder / f"long/{index}.m4a")
-    for name, title in (("short", "10,000 files of 2 s"), ("long", "60 m4a files of 10 minutes")):
+    for name, title in (("short", "10,000 files of 2 s"), ("long", "40 m4a files of 10 minutes")):
         for jobs in (1, 2):
             yield f"`file --jobs {jobs}`, {title}", [RTSED, "file", folder / name, "--jobs", jobs]
     for title in ("10,000 files of 2 s", "the same again"):
@@ -81,7 +83,7 @@ def research(data: Path) -> Commands:
 
 
 def per_candidate(data: Path) -> str:
-    """We segment all ten labels and count three metrics. sed_eval gets the events ready-made, and counts one."""
+    """We segment all ten labels and count three metrics. sed_eval gets the events ready-made."""
     model, urban = rtsed.load_model(), scoring_sets(data, None)["urban-sed"]
     about, scored = model.description, [(item, scored_by(model, item)) for item in urban.recordings]
     items = [Labelled(found.scores, found.seconds, item.events) for item, found in scored]
@@ -91,11 +93,20 @@ def per_candidate(data: Path) -> str:
             board.count(column, about.segmentation.rules[column])
         ours = time.process_time() - began
     sides = [(item.events, pair_messages(segment_scored(found, about, urban.labels))) for item, found in scored]
-    metrics, began = EventBasedMetrics(list(urban.labels), t_collar=0.2), time.process_time()
-    for pair in sides:
-        metrics.evaluate(*([{"event_label": e.label, "onset": e.onset, "offset": e.offset} for e in x] for x in pair))
-    theirs = time.process_time() - began
-    return f"A candidate takes {1000 * ours:.2f} ms, and {1000 * theirs:.0f} ms to score in sed_eval."
+    dicts = [
+        [[{"event_label": e.label, "onset": e.onset, "offset": e.offset} for e in x] for x in pair] for pair in sides
+    ]
+    labels, theirs = list(urban.labels), []
+    for metrics in (
+        EventBasedMetrics(labels, t_collar=0.25, evaluate_offset=False),
+        EventBasedMetrics(labels, t_collar=0.2, percentage_of_length=0.2),
+        SegmentBasedMetrics(labels),
+    ):
+        began = time.process_time()
+        for pair in dicts:
+            metrics.evaluate(*pair)
+        theirs.append(1000 * (time.process_time() - began))
+    return f"A candidate takes {1000 * ours:.2f} ms. sed_eval takes {sum(theirs):.0f}, or {theirs[0]:.0f} for onsets alone."
 
 
 def main() -> None:

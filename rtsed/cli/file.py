@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rtsed.cli import options
+from rtsed.cli.lean import load_numba_without_blas
 from rtsed.errors import RtsedError, require_extra
 
 
@@ -29,6 +30,7 @@ def file(
     reference: Annotated[Path | None, typer.Option(help="Labels to draw in the plot.")] = None,
 ) -> None:
     """Find the events in recordings."""
+    load_numba_without_blas()
     from rtsed.archive.batch import run_batch
     from rtsed.archive.job import make_job
     from rtsed.sources.folders import find_recordings

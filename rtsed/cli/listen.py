@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from rtsed.cli import options
+from rtsed.cli.lean import load_numba_without_blas
 
 
 class Format(StrEnum):
@@ -54,6 +55,7 @@ def listen(
         "clips": {"folder": clips, "megabytes": clips_megabytes, "with_speech": clips_with_speech or None},
     }
     settings = load_config(config, given, channel, {"rate": rate, "channels": channels, "encoding": encoding})
+    load_numba_without_blas()
     from rtsed.live.service import serve
 
     serve(settings)

@@ -25,10 +25,8 @@ class _Totals:
         self._by_label: dict[str, Counter[str]] = {label: Counter() for label in labels}
         self._substitutions = 0
 
-    def add(self, metrics: Any, reference: Sequence[Span], estimated: Sequence[Span], times: int = 1) -> None:
-        metrics.evaluate(
-            *([{"event_label": x, "onset": a, "offset": b} for x, a, b in side] for side in (reference, estimated))
-        )
+    def add(self, metrics: Any, reference: Sequence[Span], estimated: Sequence[Span], times: int) -> None:
+        metrics.evaluate(list(map(_as_dict, reference)), list(map(_as_dict, estimated)))
         self._substitutions += times * int(metrics.overall["S" if "S" in metrics.overall else "Nsubs"])
         for label, counts in metrics.class_wise.items():
             self._by_label[label].update({key: times * int(counts[key]) for key in ("Ntp", "Nref", "Nsys")})
@@ -59,24 +57,30 @@ def _rates(counts: Counter[str], substitutions: int = 0) -> dict[str, Any]:
 def event_based(recordings: Sequence[Sides], labels: Sequence[str], with_offsets: bool) -> dict[str, Any]:
     """Onsets only within 250 ms, as in the first paper, or the second's 200 ms and 20% collars."""
     collar, totals = EVENT_COLLAR if with_offsets else ONSET_COLLAR, _Totals(labels)
-    alone: Counter[tuple[str, bool]] = Counter()
 
-    def add(reference: list[Span], estimated: list[Span], times: int = 1) -> None:
-        present = sorted({span[0] for span in reference + estimated})
+    def fits(true: Span, found: Span) -> bool:
+        pair = _as_dict(true), _as_dict(found)
+        return EventBasedMetrics.validate_onset(*pair, collar) and (
+            not with_offsets or EventBasedMetrics.validate_offset(*pair, collar, OFFSET_SHARE)
+        )
+
+    # Clusters with the same labels, and the same pairs in their collars, count alike, so sed_eval sees one of each.
+    kinds: dict[object, list[tuple[list[Span], list[Span]]]] = defaultdict(list)
+    for sides in recordings:
+        for cluster in _clusters(sides, collar):
+            names = (tuple(span[0] for span in side) for side in cluster)
+            kinds[*names, bytes(itertools.starmap(fits, itertools.product(*cluster)))].append(cluster)
+    for alike in kinds.values():
+        present = sorted({span[0] for side in alike[0] for span in side})
         metrics = EventBasedMetrics(
             present, evaluate_offset=with_offsets, t_collar=collar, percentage_of_length=OFFSET_SHARE
         )
-        totals.add(metrics, reference, estimated, times)
-
-    for sides in recordings:
-        for reference, estimated in _clusters(sides, collar):
-            if reference and estimated:
-                add(reference, estimated)
-            else:
-                alone.update((span[0], bool(reference)) for span in reference + estimated)
-    for (label, is_reference), times in alone.items():
-        add([(label, 0.0, 1.0)] * is_reference, [(label, 0.0, 1.0)] * (not is_reference), times)
+        totals.add(metrics, *alike[0], len(alike))
     return totals.result()
+
+
+def _as_dict(span: Span) -> dict[str, Any]:
+    return {"event_label": span[0], "onset": span[1], "offset": span[2]}
 
 
 def _clusters(sides: Sides, collar: float) -> Iterator[tuple[list[Span], list[Span]]]:

@@ -64,21 +64,24 @@ def advance(
 ) -> int:
     """Segment one label's `scores[begin:]`, where index 0 is step `base`. Appends messages, and returns their count."""
     window, slope = int(rule[WINDOW]), rule[IS_SLOPE] > 0
-    high, low = rule[HIGH], rule[LOW]
+    high, low = window * rule[HIGH], window * rule[LOW]
+    lowest_high = high * (1 - rule[DISCOUNT])
     total, phase = state[_TOTAL], int(state[_PHASE])
     for i in range(begin, len(scores)):
         step = base + i
-        total += scores[i]
-        if step >= window:
-            total -= scores[i - window]
+        # Unsigned indices spare this loop numba's test for negative ones.
+        total += np.float64(scores[np.uint64(i)]) - (scores[np.uint64(i - window)] if step >= window else np.float32(0))
         if slope:
             on = _slope_is_on(total / window, step, phase, rule, state)
         elif phase != _IDLE:
-            on = total >= window * low
-        elif total < window * high * (1 - rule[DISCOUNT]):
+            on = total >= low
+        elif total < lowest_high:
             continue
         else:
-            on = total >= window * high * (1 - rule[DISCOUNT] * onsets[max(i - FRESH_STEPS, 0) : i + 1].max())
+            fresh = 0.0
+            for recent in range(max(i - FRESH_STEPS, 0), i + 1):
+                fresh = max(fresh, onsets[recent])
+            on = total >= high * (1 - rule[DISCOUNT] * fresh)
         if phase == _IDLE:
             if not on:
                 continue

@@ -16,7 +16,6 @@ from contextlib import suppress
 from typing import Any
 
 PACKET = struct.Struct("<Id?")  # Bytes of audio, the monotonic time of its end, and whether audio was lost before it.
-_BLOCK_SECONDS = 0.01
 _QUEUE_BLOCKS = 500
 
 
@@ -67,14 +66,16 @@ def _capture(sounddevice: Any, device: dict[str, Any], channel: int | None, own_
     # The model's own rate first: that saves our resampler's delay.
     choices = [(rate, count) for rate in (own_rate, device["rate"], 48_000, 44_100) for count in counts]
     for rate, count in dict.fromkeys(choices):
+        # Longer blocks wake us less often. Shorter ones make up for the resampler's delay.
+        block_seconds = 0.02 if rate == own_rate else 0.01
         try:
             stream = sounddevice.RawInputStream(
                 samplerate=rate,
-                blocksize=round(rate * _BLOCK_SECONDS),
+                blocksize=round(rate * block_seconds),
                 device=device["index"],
                 channels=count,
                 dtype="float32",
-                latency=2 * _BLOCK_SECONDS,
+                latency=2 * block_seconds,
                 callback=on_audio,
                 finished_callback=lambda: packets.put(None),
             )

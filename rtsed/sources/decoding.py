@@ -15,6 +15,8 @@ from rtsed.samples import Block
 # Options are given before the format is known, so some are always for another one.
 warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module="rtsed")
 
+_PLAIN_FORMATS = ("s16", "s32", "flt")
+
 
 class Decoder:
     """The first sound track of a container. Damaged packets are counted and skipped."""
@@ -34,6 +36,13 @@ class Decoder:
         sample_rate, kind = 0, None
         for frame in _gathered(self._frames(), samples_per_block):
             sample_rate = sample_rate or frame.sample_rate
+            # Setting up a converter costs more than detecting a short clip.
+            if frame.sample_rate == sample_rate and frame.format.name in _PLAIN_FORMATS:
+                yield Block(frame.to_ndarray().reshape(frame.samples, -1), sample_rate)
+                continue
+            if frame.sample_rate == sample_rate and frame.format.name == "fltp" and frame.layout.nb_channels < 8:
+                yield Block(frame.to_ndarray().T, sample_rate)
+                continue
             if kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):
                 # Packed, because PyAV reads past the end of its table of planes with eight channels or more.
                 converter = av.AudioResampler("flt", rate=sample_rate)

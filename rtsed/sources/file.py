@@ -44,6 +44,8 @@ class AudioFile:
         size = os.fstat(file.fileno()).st_size
         length = _wav_length(file, size) if head[:4] == b"RIFF" and file.seekable() else "unknown"
         options = SEALED | ({"ignore_length": "1"} if length == "stale" else {})
+        if head[:4] in (b"RIFF", b"RF64"):
+            options["max_probe_packets"] = "1"  # Looking for other codecs in PCM takes longer than a short clip does.
         with av.open(_Nameless(file), "r", container_options=options) as container:
             decoder = Decoder(container, self.name)
             stream = decoder.stream
