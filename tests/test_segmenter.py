@@ -132,7 +132,7 @@ def test_an_onset_peak_dates_an_event_back_and_hurries_it():
     (unaided,) = events_of(scores, rule)
     scores[21, 1] = 0.8
     (aided,) = events_of(scores, rule)
-    assert aided.onset == pytest.approx(21 * STEP)
+    assert aided.onset == pytest.approx(21.5 * STEP)
     assert aided.decided < unaided.decided - 0.5
 
 

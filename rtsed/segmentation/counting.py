@@ -62,7 +62,7 @@ def count_label(
                     estimates[found, 1] = min(message[OFFSET], decided)
                     found += 1
                 else:
-                    estimates[found, 0], estimates[found, 2] = message[ONSET], decided
+                    estimates[found, 0], estimates[found, 2] = min(message[ONSET], decided), decided
         own = references[int(fact[FIRST_REFERENCE]) : int(fact[LAST_REFERENCE])]
         if found or len(own):
             count_events(own, estimates[:found], largest_delay, counts[int(recording[GROUP])])

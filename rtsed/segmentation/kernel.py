@@ -143,7 +143,7 @@ def _confirm(scores: np.ndarray, onsets: np.ndarray, step: int, base: int, rule:
             merit -= BEFORE_COST * scores[candidate - BEFORE_STEPS - base] / max(rule[HIGH], 1e-6)
         if merit > best:
             best, best_step = merit, candidate
-    state[_ONSET] = best_step
+    state[_ONSET] = best_step + 0.5 if best_step else 0  # It began somewhere within that step.
     return onsets[best_step - base] >= ONSET_SEEN or step + 1 - first >= rule[UNAIDED]
 
 

@@ -64,7 +64,7 @@ class Segmenter:
         messages: list[Message] = []
         for is_end, step, onset, offset, score, label in sorted(rows, key=lambda row: row[kernel.STEP]):
             decided = round(min((step + 1 + self._layout.look_ahead_steps) * self._layout.step_seconds, seconds), 3)
-            name, score = self._labels[int(label)], round(score, 3)
+            name, onset, score = self._labels[int(label)], min(onset, decided), round(score, 3)
             messages.append(
                 End(name, onset, min(offset, decided), decided, score) if is_end else Start(name, onset, decided, score)
             )

@@ -19,17 +19,17 @@ def head_logits(weights: Weights, memory: Tensor) -> Tensor:
     return functional.linear(hidden, weights["outer"], weights["outer_bias"])
 
 
-def fit_head(memory: Tensor, labels: Tensor, chances: Tensor, excused: Tensor, steps: int = _STEPS) -> Weights:
-    """Frames are drawn by their `chances`. `excused` is (frames, labels): where a label may say what it likes."""
-    count, mean, spread = excused.shape[1], memory.mean(dim=0), memory.std(dim=0) + 0.02
+def fit_head(memory: Tensor, labels: Tensor, chances: Tensor, count: int) -> Weights:
+    """For `count` labels. Frames are drawn by their `chances`."""
+    mean, spread = memory.mean(dim=0), memory.std(dim=0) + 0.02
     inner, outer = nn.Linear(memory.shape[1], _HIDDEN), nn.Linear(_HIDDEN, count)
     optimiser = torch.optim.AdamW([*inner.parameters(), *outer.parameters()], weight_decay=_DECAY, fused=True)
     noise = _NOISE * torch.randn(8 * _BATCH, memory.shape[1])
-    for step, rows in enumerate(torch.multinomial(chances, steps * _BATCH, replacement=True).split(_BATCH)):
-        optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / steps)
+    for step, rows in enumerate(torch.multinomial(chances, _STEPS * _BATCH, replacement=True).split(_BATCH)):
+        optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / _STEPS)
         inputs = (memory[rows] - mean) / spread + noise[torch.randint(len(noise), (_BATCH,))]
         targets = (labels[rows, None] == torch.arange(count)).float()
-        costs = torch.where(targets > 0, count, _NEGATIVE_COST * ~excused[rows])
+        costs = torch.where(targets > 0, count, _NEGATIVE_COST)
         loss = functional.binary_cross_entropy_with_logits(outer(inner(inputs).relu()), targets, costs)
         optimiser.zero_grad()
         loss.backward()

@@ -27,9 +27,9 @@ from rtsed_train.teaching.recordings import Take, read_folder
 from rtsed_train.teaching.report import Verdict, as_text
 
 _MOST_FOLDS = 5
-_ALIKE_SHARE = 0.25  # A known kind of sound that scores high this often is the new sound, and no negative for it.
+_ALIKE_SHARE = 0.06  # A known kind of sound that scores high this often is named in the report.
 _FALSE_SHARE = 0.002  # Of the stored frames of speech and music, which may score above a threshold.
-_LOWEST_THRESHOLD, _HIGHEST_THRESHOLD = 0.3, 0.9
+_LOWEST_THRESHOLD, _HIGHEST_THRESHOLD = 0.7, 0.9
 _LONGEST_TRIAL_SECONDS = 120
 
 
@@ -51,21 +51,17 @@ class _Material:
         sizes = torch.bincount(practice.labels + 1, minlength=self.label_count + 1)
         shares = torch.tensor([0.15] + [0.35 / self.label_count] * self.label_count)
         self._chances = torch.cat([(shares / sizes)[practice.labels + 1], torch.full((stored,), 0.5 / stored)])
-        self._excused = torch.zeros(len(self._memory), self.label_count, dtype=torch.bool)
 
     def fit(self, without_fold: int | None = None) -> Weights:
         chances = self._chances if without_fold is None else self._chances * (self._folds != without_fold)
-        return fit_head(self._memory, self._labels, chances, self._excused)
+        return fit_head(self._memory, self._labels, chances, self.label_count)
 
-    def excuse_alike(self) -> list[list[str]]:
-        """For each label, the known kinds of sound that a rough first fit cannot tell from it."""
+    def alike(self, head: Weights) -> list[list[str]]:
+        """For each label, the known kinds of sound that it still scores high on."""
         negatives = self.negatives
-        rough = fit_head(self._memory, self._labels, self._chances, self._excused, steps=60)
-        high = (head_logits(rough, negatives.memory) > -1).float()
+        high = (head_logits(head, negatives.memory) > 0).float()
         totals = torch.zeros(len(negatives.names), self.label_count).index_add_(0, negatives.kinds, high)
         alike = totals / (torch.bincount(negatives.kinds, minlength=len(totals))[:, None] + 5) > _ALIKE_SHARE
-        alike[[name in NEVER_TAUGHT for name in negatives.names]] = False
-        self._excused[-len(high) :] = alike[negatives.kinds]
         return [[name for name, same in zip(negatives.names, column, strict=True) if same] for column in alike.T]
 
     def thresholds(self, heads: list[Weights]) -> Tensor:
@@ -101,7 +97,7 @@ def teach(folder: Path, out: Path, model_name: str | None = None, only: bool = F
         material = _Material(
             listener.practise(takes, folds, rng), Negatives.restored(contents["negatives"]), len(labels), fold_count
         )
-        alike, trial_heads = material.excuse_alike(), []
+        trial_heads = []
         for fold in range(fold_count):
             progress.show(fold + 3)
             trial_heads.append(material.fit(fold))
@@ -121,7 +117,7 @@ def teach(folder: Path, out: Path, model_name: str | None = None, only: bool = F
         _try(take, trial_heads[fold], listener, about, rules, known, rng)
         for take, fold in zip(takes, folds, strict=True)
     ]
-    return as_text(verdicts, rules, dict(zip(labels, alike, strict=True)), out)
+    return as_text(verdicts, rules, dict(zip(labels, material.alike(head), strict=True)), out)
 
 
 def _folds(takes: list[Take]) -> list[int]:

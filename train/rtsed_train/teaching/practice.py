@@ -22,7 +22,7 @@ from rtsed_train.teaching.recordings import Take
 
 _SCENE_SECONDS = 8
 _SCENES_PER_LABEL, _SCENES_WITHOUT = 200, 120
-_SYNTHESISED = {"noise": 12, "hum": 8, "room": 30, "melody": 10, "chime": 20, "beeper": 10, "siren": 4, "horn": 6}
+_SYNTHESISED = {"noise": 12, "hum": 8, "room": 30, "melody": 10, "chime": 20, "beeper": 10, "siren": 10, "horn": 6}
 _AFTER_SECONDS = 0.6  # The memory holds a sound this long after its end, so those steps teach nothing.
 _KEEP_EVERY = 3  # Steps next to each other are nearly alike.
 
@@ -88,7 +88,7 @@ class Listener:
                     scene = mixers[index % 3 == 0].mix(rng, length)
                     scene.events = [replace(event, label=label) for event in scene.events]
                     yield scene, fold
-        others = {"/melody": 2.0, "/chime": 2, "/beeper": 1, "/siren": 0.5, "/horn": 0.5, "/noise": 1, "/hum": 0.5}
+        others = {"/melody": 2.0, "/chime": 2, "/beeper": 1, "/siren": 1, "/horn": 0.5, "/noise": 1, "/hum": 0.5}
         plain = SceneMixer(
             SceneKind(backgrounds=beds, sounds=others, sounds_per_minute=(15, 40)), ours, (), data, self.rate
         )
