@@ -27,6 +27,21 @@ def test_a_tiny_model_learns_and_detects(tiny_model):
     assert [event.onset for event in found] == pytest.approx([event.onset for event in events], abs=0.15)
 
 
+def test_batch_norms_fit_the_network_without_its_dropout(invoke, tones, tmp_path):
+    changes = "--steps", 30, "--set", "network.dropout=0.6", "--threads", 1
+    for _ in range(2):
+        warnings = invoke("train", tones / "tiny.toml", "--data", tones, "--out", tmp_path / "m.pt", *changes)[2]
+        assert "after 30 steps" in warnings
+    about, network = rtsed.load_model(tmp_path / "m.pt").description, load_contents(tmp_path / "m.pt")[1]
+    spreads = []
+    network.branches["events"].convolutions.layers[0].norm.register_forward_hook(
+        lambda norm, maps, _: spreads.append((maps[0].var(dim=(0, 2, 3)) / norm.running_var).mean().item())
+    )
+    frames = MelStream(about.front_end, about.stride).push(np.float32(tone_scene(np.random.default_rng(5))[0]))
+    network(torch.from_numpy(frames)[None])
+    assert spreads == [pytest.approx(1, abs=0.25)]
+
+
 @pytest.mark.parametrize("name", [name for name in RECIPES if "bidirectional" not in name])
 def test_chunks_equal_the_whole(name):
     recipe = load_recipe(name)

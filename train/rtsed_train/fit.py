@@ -146,6 +146,7 @@ class _Keeper(lightning.Callback):
     def on_train_end(self, trainer: lightning.Trainer, _: Any) -> None:
         self._bar.stop()
         self._save_run(trainer)
+        self._learner.settle_norms()
         last = self._training.keep == "last" or not self._best_weights
         weights = self._learner.averaged.module.state_dict() if last else self._best_weights
         self._write_model(trainer, weights, finished=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from itertools import islice
 from typing import Any
 
 import lightning
@@ -20,6 +21,7 @@ from rtsed_train.network import Crnn
 from rtsed_train.recipe import Recipe
 
 _WARM_UP_STEPS = 40
+_SETTLING_BATCHES = 12
 
 
 class Learner(lightning.LightningModule):
@@ -29,7 +31,7 @@ class Learner(lightning.LightningModule):
         self._workers = workers
         self.network = Crnn(recipe.network, recipe.audio, len(recipe.labels)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if recipe.audio.scaling == "fixed":
-            frames = torch.cat([batch["frames"] for _, batch in zip(range(8), batches, strict=False)])
+            frames = torch.cat([batch["frames"] for batch in islice(batches, 8)])
             self.network.bounds.copy_(torch.stack([frames.min(), frames.max()]))
         self.objective = Objective(recipe, self.network, len(batches.others))
         average = get_ema_multi_avg_fn(1 - 1 / recipe.training.average_steps)
@@ -62,6 +64,7 @@ class Learner(lightning.LightningModule):
         return DataLoader(self._batches.validation(), batch_size=None)  # type: ignore[arg-type]
 
     def on_train_start(self) -> None:
+        self.trainer.should_stop |= self.progress >= 1  # A finished run only writes its model again.
         self._clock = time.monotonic()
 
     def training_step(self, batch: Batch) -> Tensor:
@@ -85,6 +88,23 @@ class Learner(lightning.LightningModule):
         self.seconds_spent = self.trainer.strategy.broadcast(self.seconds_spent + now - self._clock)
         self._clock = now
         self.trainer.should_stop |= self.progress >= 1
+
+    def on_validation_start(self) -> None:
+        self.settle_norms()
+
+    @torch.no_grad()
+    def settle_norms(self) -> None:
+        """Batch norms learn their statistics under dropout, and without it those can turn silence into events."""
+        if not self.recipe.network.dropout:
+            return
+        network = self.averaged.module.eval()
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.reset_running_stats()
+                layer.train().momentum = None  # A plain average.
+        for batch in islice(self._batches, _SETTLING_BATCHES):
+            network(network_input(batch["frames"].to(self.device)))
+        network.eval()
 
     def validation_step(self, batch: Batch) -> None:
         main, count = self.network.main, len(self.recipe.labels)
