@@ -29,13 +29,14 @@ KINDS = (
 )
 # Not tuned: the scoring sets have no long sounds, and these keep one whole. A four-pulse alarm pauses for 5 s.
 FIXED_GAPS = {"alarm": 5.6, "baby_cry": 1.6, "siren": 1.2, "speech": 1.0}
+GAP_GROWTH = 0.15
 CHOICES: dict[str, Sequence[float]] = {
     "high": np.arange(0.2, 0.95, 0.025).tolist(),
     "low": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9),  # As a share of `high`.
     "smoothing_seconds": (0, 0.08, 0.12, 0.16, 0.24, 0.32, 0.48, 0.64),
     "min_seconds": (0, 0.08, 0.12, 0.16, 0.24, 0.32, 0.48),
-    "gap_seconds": (0.4, 0.6, 0.8, 1.0),
-    "look_back_seconds": (0.3, 0.6, 1.0, 1.5, 2.0, 3.0),
+    "gap_seconds": (0.3, 0.4, 0.6, 0.8, 1.0, 1.2, 1.4),
+    "look_back_seconds": (0.3, 0.6, 1.0, 1.5, 2.0, 3.0, 4.0),
     "onset_discount": (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6),
     "unaided_seconds": (0, 0.2, 0.4, 0.6, 0.8, 1.2),
 }
@@ -88,7 +89,9 @@ class Tuner:
         return merit - 0.5 * max(found["late"] - LATE_SHARE, 0)
 
     def fit(self, folds: np.ndarray) -> Rules:
-        start = Rule(high=0.5, low=0.25, gap_seconds=0.6, min_seconds=0.08, look_back_seconds=1.0)
+        start = Rule(
+            high=0.5, low=0.25, gap_seconds=0.6, gap_growth=GAP_GROWTH, min_seconds=0.08, look_back_seconds=1.0
+        )
         rules = {label: _changed(label, start, "high", 0.5) for label in self._labels}
         for _ in range(3):
             for kind in KINDS:
@@ -127,7 +130,7 @@ def main() -> None:
     unseen = {name: np.stack([counts[name][fold] for fold, counts in enumerate(by_fold)]) for name in by_fold[0]}
     for title, counts in (("fitted", tuner.counts(rules)), ("cross-validated", unseen)):
         print(f"# {title}:", ", ".join(f"{key} {value:.3g}" for key, value in tuner.summary(counts, every).items()))
-    print("[segmenter.labels]")
+    print(f"[segmenter]\nrule = {{ gap_growth = {GAP_GROWTH} }}\n\n[segmenter.labels]")
     for label, rule in rules.items():
         values = [f"{key} = {value:g}" for key, value in msgspec.structs.asdict(rule).items() if key in CHOICES]
         print(f"{label} = {{ {', '.join(values)} }}")

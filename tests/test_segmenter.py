@@ -120,6 +120,11 @@ def test_gaps_are_bridged_and_short_events_dropped():
     assert spans([1, 1, 0, 1, 0, 0, 0, 1, 0, 0], gap_seconds=2, min_seconds=2) == [(0, 4)]
 
 
+def test_a_long_event_outlasts_a_longer_gap():
+    values = [1, 1, 0, 0, 0] + [1] * 20 + [0, 0, 0] + [1] * 100 + [0] * 10 + [1]
+    assert spans(values, gap_growth=0.2) == [(0, 2), (5, 128), (138, 139)]
+
+
 def test_slopes_start_and_end_events_at_any_level():
     assert spans([0, 0, 0.2, 0.2, 0.21, 0.02, 0.02], slope=True, high=0.15, low=0.15) == [(0.2, 0.5)]
     assert spans([0, 0.2, 0.2, 0.2, 0.2, 0.2], slope=True, high=0.15, low=0.15, plateau_seconds=0.3) == [(0.1, 0.4)]
@@ -134,6 +139,13 @@ def test_an_onset_peak_dates_an_event_back_and_hurries_it():
     (aided,) = events_of(scores, rule)
     assert aided.onset == pytest.approx(21.5 * STEP)
     assert aided.decided < unaided.decided - 0.5
+
+
+def test_a_sound_that_opens_a_recording_needs_no_onset_peak():
+    scores = np.zeros((100, 2))
+    scores[:8, 0] = scores[50:58, 0] = 0.9
+    rule = Rule(min_seconds=0, look_back_seconds=1, unaided_seconds=1)
+    assert [event.onset < 0.1 for event in events_of(scores, rule)] == [True]
 
 
 def test_an_onset_peak_lowers_the_threshold_for_a_moment():

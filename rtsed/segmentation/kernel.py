@@ -8,7 +8,7 @@ from numba import njit
 from rtsed.segmentation.settings import Rule
 
 # The columns of a packed rule, of a label's state, and of a message.
-HIGH, LOW, WINDOW, GAP, SHORTEST, LOOK_BACK, UNAIDED, PLATEAU, IS_SLOPE, STEP_SECONDS, DISCOUNT = range(11)
+HIGH, LOW, WINDOW, GAP, SHORTEST, LOOK_BACK, UNAIDED, PLATEAU, IS_SLOPE, STEP_SECONDS, DISCOUNT, GROWTH = range(12)
 _TOTAL, _PHASE, _FIRST, _LAST, _ONSET, _PEAK, _FREE_FROM, _PREVIOUS, _FLAT = range(9)
 STATE_SIZE = 9
 IS_END, STEP, ONSET, OFFSET, SCORE, LABEL = range(6)
@@ -16,11 +16,13 @@ MESSAGE_SIZE = 6
 _IDLE, _PENDING, _OPEN = range(3)
 
 ONSET_SEEN = 0.15  # An onset score that counts as a peak.
+OPENING_SECONDS = 0.1  # A sound that opens a recording has no onset to see, and needs none.
 ONSET_FLOOR = 0.01  # What a step with no onset score is still worth as the start of an event.
 SUPPORT_SHARE = 0.5  # A score above this share of `high` speaks for the sound having begun.
 SUPPORT_PER_SECOND = 2.2  # What a second of such scores weighs against the log of the onset score.
 BEFORE_STEPS, BEFORE_COST = 3, 1.3  # A score of `high` just before a step weighs this much against it.
 FRESH_STEPS = 4  # For this long, an onset score lowers the threshold.
+LONGEST_GROWN_GAP_SECONDS = 10
 SLOPE_SECONDS = 0.1  # Slopes are changes of score over this long.
 
 
@@ -41,6 +43,7 @@ def pack(rule: Rule, step_seconds: float, slope: bool = False, has_onsets: bool 
             slope,
             step_seconds,
             rule.onset_discount * has_onsets * (not slope),
+            rule.gap_growth,
         ]
     )
 
@@ -65,7 +68,7 @@ def advance(
     """Segment one label's `scores[begin:]`, where index 0 is step `base`. Appends messages, and returns their count."""
     window, slope = int(rule[WINDOW]), rule[IS_SLOPE] > 0
     high, low = window * rule[HIGH], window * rule[LOW]
-    lowest_high = high * (1 - rule[DISCOUNT])
+    lowest_high, longest_gap = high * (1 - rule[DISCOUNT]), LONGEST_GROWN_GAP_SECONDS / rule[STEP_SECONDS]
     total, phase = state[_TOTAL], int(state[_PHASE])
     for i in range(begin, len(scores)):
         step = base + i
@@ -95,7 +98,7 @@ def advance(
             # A long gap is for keeping an event whole. It must not make an event out of two blips.
             if step - state[_LAST] >= min(rule[GAP], rule[SHORTEST]):
                 phase = _IDLE
-        elif step - state[_LAST] >= rule[GAP]:
+        elif step - state[_LAST] >= max(rule[GAP], min(rule[GROWTH] * (state[_LAST] - state[_FIRST]), longest_gap)):
             phase = _IDLE
             count = _tell(messages, count, 1, step, state[_LAST] + 1 - (window - 1) / 2, rule, state)
     state[_TOTAL], state[_PHASE] = total, phase
@@ -144,7 +147,8 @@ def _confirm(scores: np.ndarray, onsets: np.ndarray, step: int, base: int, rule:
         if merit > best:
             best, best_step = merit, candidate
     state[_ONSET] = best_step + 0.5 if best_step else 0  # It began somewhere within that step.
-    return onsets[best_step - base] >= ONSET_SEEN or step + 1 - first >= rule[UNAIDED]
+    at_opening = best_step * rule[STEP_SECONDS] < OPENING_SECONDS
+    return at_opening or onsets[best_step - base] >= ONSET_SEEN or step + 1 - first >= rule[UNAIDED]
 
 
 @njit(cache=True, nogil=True)

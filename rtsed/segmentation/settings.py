@@ -20,6 +20,7 @@ class Rule(Settings, frozen=True):
     low: Fraction = 0.5  # Keeps it going.
     smoothing_seconds: ShortSeconds = 0.0
     gap_seconds: Seconds = 0.2  # Shorter gaps are bridged.
+    gap_growth: Fraction = 0.0  # So are those under this share of the event's length so far, up to 10 s.
     min_seconds: Seconds = 0.2  # Shorter events are dropped.
     look_back_seconds: ShortSeconds = 0.0  # How far the onset head may date an event back.
     unaided_seconds: Seconds = 0.0  # The minimum duration where the onset head saw no onset.
