@@ -106,7 +106,7 @@ def per_candidate(data: Path) -> str:
         for pair in dicts:
             metrics.evaluate(*pair)
         theirs.append(1000 * (time.process_time() - began))
-    return f"A candidate takes {1000 * ours:.2f} ms. sed_eval takes {sum(theirs):.0f}, or {theirs[0]:.0f} for onsets alone."
+    return f"A candidate takes {1000 * ours:.2f} ms. sed_eval: {sum(theirs):.0f}, or {theirs[0]:.0f} for onsets."
 
 
 def main() -> None:
