@@ -1,7 +1,7 @@
 """Finds one set of segmenter rules for all the scoring sets at once, as the [segmenter] tables of the bundled recipe.
 
-Labels of a kind share their timing. Each label's threshold is then drawn halfway back to its kind's, because free
-thresholds fit the few validation recordings and nothing else.
+Labels of a kind share their timing. Each label's threshold is then drawn halfway back to its kind's, and to
+within 0.1 of it, because free thresholds fit the few validation recordings and nothing else.
 """
 
 from collections.abc import Sequence
@@ -100,9 +100,8 @@ class Tuner:
         free = rules
         for label in self._labels * 2:
             free = self._best(free, [label], "high", folds)
-        return {
-            label: _changed(label, rule, "high", (rule.high + free[label].high) / 2) for label, rule in rules.items()
-        }
+        moves = {label: np.clip((free[label].high - rule.high) / 2, -0.1, 0.1) for label, rule in rules.items()}
+        return {label: _changed(label, rule, "high", rule.high + moves[label]) for label, rule in rules.items()}
 
     def _best(self, rules: Rules, labels: Sequence[str], field: str, folds: np.ndarray) -> Rules:
         options = [

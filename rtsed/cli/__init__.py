@@ -26,7 +26,7 @@ def main() -> None:
         warn(str(error))
         sys.exit(1)
     except SystemExit as ending:
-        # Spares the exit a last walk. After an interruption there are resamplers to free, or soxr complains.
-        if not ending.code:
+        # Spares the exit a last walk. But soxr after an interruption, and torch's triton, would report leaks.
+        if not ending.code and "torch" not in sys.modules:
             gc.freeze()
         raise
