@@ -5,14 +5,15 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any
 
 from rtsed.archive.job import Job, Outcome, analyse
 from rtsed.errors import RtsedError, require_extra
 
-_AHEAD = 2000  # Outcomes that may wait for one long recording before them.
+_AHEAD = 2000  # Groups that may wait for one long recording before them.
+_GROUP_BYTES, _FEWEST_GROUPS = 1_000_000, 200
 
 
 def on_cores(paths: Sequence[str], job: Job, count: int) -> Generator[Outcome, None, None]:
@@ -23,7 +24,7 @@ def on_cores(paths: Sequence[str], job: Job, count: int) -> Generator[Outcome, N
         Detector(model=job.model()).warm_up()
     pool = ProcessPoolExecutor(min(count, len(paths)), initializer=_follow_parent)
     try:
-        yield from _in_order(paths, lambda path: pool.submit(analyse, path, job))
+        yield from _in_order(paths, lambda group: pool.submit(analyse, group, job))
     except BrokenExecutor:
         raise RtsedError("a worker process died, perhaps for lack of memory: try fewer --jobs") from None
     finally:
@@ -44,20 +45,34 @@ def on_cluster(paths: Sequence[str], job: Job, address: str) -> Generator[Outcom
         raise RtsedError(f"no Dask scheduler answers at {address}") from None
     with client:
         try:
-            yield from _in_order(paths, lambda path: client.submit(analyse, os.path.abspath(path), job, pure=False))
+            absolute = list(map(os.path.abspath, paths))
+            yield from _in_order(absolute, lambda group: client.submit(analyse, group, job, pure=False))
         except (KilledWorker, FutureCancelledError, OSError) as error:
             raise RtsedError(f"the cluster failed ({type(error).__name__}): with --out, a new run resumes") from None
 
 
-def _in_order(paths: Sequence[str], submit: Callable[[str], Any]) -> Generator[Outcome, None, None]:
+def _in_order(paths: Sequence[str], submit: Callable[[list[str]], Any]) -> Generator[Outcome, None, None]:
     """`submit` gives a future, Python's or Dask's."""
     waiting: deque[Any] = deque()
-    for path in paths:
-        waiting.append(submit(path))
+    for group in _groups(paths):
+        waiting.append(submit(group))
         while waiting and (len(waiting) >= _AHEAD or waiting[0].done()):
-            yield waiting.popleft().result()
+            yield from waiting.popleft().result()
     while waiting:
-        yield waiting.popleft().result()
+        yield from waiting.popleft().result()
+
+
+def _groups(paths: Sequence[str]) -> Iterator[list[str]]:
+    """Many small files travel together, since handing one over costs a good part of its work."""
+    group, size = [], 0
+    for path in paths:
+        group.append(path)
+        size += os.path.getsize(path) if os.path.isfile(path) else 0
+        if size >= _GROUP_BYTES or len(group) >= len(paths) / _FEWEST_GROUPS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _follow_parent() -> None:

@@ -64,10 +64,11 @@ def begin(blocks: Iterable[Block], job: Job) -> Outcome:
     return outcome
 
 
-def analyse(path: str, job: Job) -> Outcome:
-    outcome = begin(AudioFile(path), job)
-    outcome.messages = list(outcome.messages)
-    return outcome
+def analyse(paths: Iterable[str], job: Job) -> list[Outcome]:
+    outcomes = [begin(AudioFile(path), job) for path in paths]
+    for outcome in outcomes:
+        outcome.messages = list(outcome.messages)
+    return outcomes
 
 
 def _digest(path: Path | None) -> str:
