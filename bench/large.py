@@ -66,7 +66,8 @@ def lists(folder: Path) -> Commands:
                 for i, (at, long, label) in enumerate(rows)
             )
             path.write_text("filename\tonset\toffset\tevent_label\n" + "".join(lines))
-        yield f"`eval`, {count:,} events in {files:,} recordings", [RTSED, "eval", paths[0], "--estimated", paths[1]]
+        where = f"{files:,} recordings" if files > 1 else "one recording"
+        yield f"`eval`, {count:,} events in {where}", [RTSED, "eval", paths[0], "--estimated", paths[1]]
     with (folder / "month.jsonl").open("w") as log:
         for onset in np.sort(rng.uniform(0, 30 * 86_400, 200_000)).round(2).tolist():
             moment = (datetime(2026, 3, 1, tzinfo=UTC) + timedelta(seconds=onset)).isoformat(timespec="milliseconds")
