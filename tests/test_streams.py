@@ -20,7 +20,7 @@ from support import RATE, Listening, assert_paired, free_port, wait_for
 
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])
 def test_a_dropped_or_stalled_stream_is_reopened_and_holds_up_no_other(clip, scheme):
-    horn = np.concatenate([clip[: RATE * 3 // 2], clip[:RATE], clip[:RATE]])  # With a pause that ends the event.
+    horn = np.concatenate([clip[: RATE * 3 // 2], clip[:RATE]])  # With a pause that ends the event.
     with (
         Camera(horn) as flaky,
         Camera(horn) as steady,
@@ -37,7 +37,7 @@ def test_a_dropped_or_stalled_stream_is_reopened_and_holds_up_no_other(clip, sch
             wait_for(lambda count=count: listener.warned("flaky: back after a gap") == count)
             heard = len(listener.starts(source="flaky"))
             wait_for(lambda heard=heard: len(listener.starts(source="flaky")) > heard)
-        assert len(listener.starts(source="steady")) > heard_elsewhere
+        assert len(listener.starts(source="steady")) >= heard_elsewhere + 2
         assert listener.finish(signal.SIGTERM) == 0
     assert_paired(listener.records)
     assert listener.warned("127.0.0.1: Connection refused") == 1 and not listener.warned("steady")
