@@ -72,8 +72,7 @@ def advance(
     total, phase = state[_TOTAL], int(state[_PHASE])
     for i in range(begin, len(scores)):
         step = base + i
-        # Unsigned indices spare this loop numba's test for negative ones.
-        total += np.float64(scores[np.uint64(i)]) - (scores[np.uint64(i - window)] if step >= window else np.float32(0))
+        total += np.float64(scores[i]) - (scores[i - window] if step >= window else 0.0)
         if slope:
             on = _slope_is_on(total / window, step, phase, rule, state)
         elif phase != _IDLE:
