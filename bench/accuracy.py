@@ -39,7 +39,8 @@ class Result:
                 else standard.segment_based([pair], labels)
             )["micro"]
             counts.append([rates["recall"] * rates["references"], rates["references"], rates["estimates"]])
-        return _interval(len(counts), lambda chosen: 100 * f1(*np.array(counts)[chosen].sum(axis=0)), ".1f")
+        table = np.array(counts)
+        return _interval(len(table), lambda chosen: 100 * f1(*table[chosen].sum(axis=0)), ".1f")
 
     def delay(self) -> str:
         delays = [timing([pair])[0] for pair in self.sides]

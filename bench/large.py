@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-from processes import RTSED, cost_of, write_wav
+from processes import RTSED, cost_of, ffmpeg, write_wav
 from sets import HOME, RATE, parser, print_table, scored_by, scoring_sets
 
 import rtsed
@@ -22,10 +21,6 @@ from rtsed.scorer import layout_of
 from rtsed.segmentation.scoreboard import Labelled, Scoreboard
 
 Commands = Iterator[tuple[str, list[object]]]
-
-
-def ffmpeg(*arguments: object) -> None:
-    subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments)], check=True)
 
 
 def recordings(audio: np.ndarray, folder: Path) -> Commands:

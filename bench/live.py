@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from processes import CLIP, RTSED, Camera, SoundServer, cpu_seconds, megabytes
+from processes import CLIP, RTSED, Camera, SoundServer, cpu_seconds, megabytes, pcm
 from sets import RATE, print_table
 
 from rtsed.sources.file import read_mono
@@ -53,7 +53,7 @@ def listening(program: list[str], *arguments: str, env: dict[str, str] | None = 
 
 def microphone(program: list[str], seconds: int) -> list[str]:
     """The microphone is a pipe that we feed in real time, so we know when each sample entered it."""
-    audio = np.resize(np.rint(read_mono(CLIP, DEVICE_RATE)[:-777] * 32767).astype("<i2"), seconds * DEVICE_RATE)
+    audio = np.resize(read_mono(CLIP, DEVICE_RATE)[:-777], seconds * DEVICE_RATE)
     with tempfile.TemporaryDirectory() as folder:
         server = SoundServer(Path(folder))
         server.start()
@@ -67,7 +67,7 @@ def microphone(program: list[str], seconds: int) -> list[str]:
                 began, cpu = time.time(), cpu_seconds(pid)
                 for start in range(0, len(audio), PIECE):
                     time.sleep(max(began + (start + PIECE) / DEVICE_RATE - time.time(), 0))
-                    pipe.write(audio[start : start + PIECE].tobytes())
+                    pipe.write(pcm(audio[start : start + PIECE]))
                 late = [arrived - began - message["decided"] for arrived, message in lines]
                 return _row(late, (cpu_seconds(pid) - cpu) / seconds, pid)
         finally:

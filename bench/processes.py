@@ -10,9 +10,21 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parent.parent / "tests"))  # For its servers on loopback.
 
 from servers import Camera, SoundServer
-from support import CLIP, write_wav
+from support import CLIP, ffmpeg, pcm, write_wav
 
-__all__ = ["CLIP", "RTSED", "Camera", "Cost", "SoundServer", "cost_of", "cpu_seconds", "megabytes", "write_wav"]
+__all__ = [
+    "CLIP",
+    "RTSED",
+    "Camera",
+    "Cost",
+    "SoundServer",
+    "cost_of",
+    "cpu_seconds",
+    "ffmpeg",
+    "megabytes",
+    "pcm",
+    "write_wav",
+]
 RTSED = str(Path(sys.executable).with_name("rtsed"))
 
 
@@ -20,7 +32,6 @@ RTSED = str(Path(sys.executable).with_name("rtsed"))
 class Cost:
     seconds: float
     megabytes: float
-    output: bytes
 
 
 def megabytes(pid: int | str = "self", field: str = "VmRSS") -> float:
@@ -39,4 +50,4 @@ def cost_of(*command: object) -> Cost:
     """Through GNU time, since a child of this process would inherit its peak memory."""
     began = time.perf_counter()
     done = subprocess.run(["time", "-f", "%M", *map(str, command)], capture_output=True, check=True)
-    return Cost(time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout)
+    return Cost(time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6)

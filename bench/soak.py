@@ -10,7 +10,6 @@ import math
 import os
 import tempfile
 import time
-from collections import Counter
 from datetime import datetime
 from functools import partial
 
@@ -63,7 +62,7 @@ def soak(days: float, model: rtsed.Model, folder: str) -> list[list[object]]:
     recorder = ClipRecorder(Clips(folder=folder, megabytes=20), can_wait=True)
     source = NetworkStream("soak", "", None)
     channel = Channel(source, partial(rtsed.Detector, model=model), [recorder, auditor], lambda: EPOCH)
-    now, turns, faults, rows = 0.0, 0, Counter[str](), list[list[object]]()
+    now, turns, faults, rows = 0.0, 0, 0, list[list[object]]()
     for name, until in [
         ("Minutes 1 to 5", 300),
         *((f"Day {day + 1}", (day + 1) * DAY) for day in range(math.ceil(days))),
@@ -75,14 +74,14 @@ def soak(days: float, model: rtsed.Model, folder: str) -> list[list[object]]:
             for index, samples in enumerate(blocks):
                 if fault and index == fault_at:
                     # What this turn has not yet reported may be cut, or heard again in part.
-                    faults[fault], auditor.played = faults[fault] + 1, {}
+                    faults, auditor.played = faults + 1, {}
                     now += inject(fault, channel, now, rng.uniform(1, 4))
                 now += TURN_SECONDS / BLOCKS_PER_TURN * SLOW
                 channel.audio(Block(samples, RATE), now + rng.exponential(0.01))
         errors = 1000 * np.array(auditor.errors)
         spread = (f"{value:.0f}" for value in np.percentile(errors, [50, 0, 100]))
-        rows.append([name, faults.total(), turns * len(events), len(errors), *spread, f"{megabytes():.0f}"])
-        turns, faults, auditor.errors = 0, Counter(), []
+        rows.append([name, faults, turns * len(events), len(errors), *spread, f"{megabytes():.0f}"])
+        turns, faults, auditor.errors = 0, 0, []
     channel.down()
     recorder.close()
     assert not auditor.open, "a start has no end"

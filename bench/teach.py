@@ -12,6 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from processes import RTSED
 from sets import RATE, parser, print_table, scoring_sets
 from sklearn.linear_model import LogisticRegression
 
@@ -43,7 +44,7 @@ def with_rtsed(taught: Clips, unseen: Clips, quiet: list[list[Path]], model: str
             Path(folder, label).mkdir()
             for path in paths:
                 Path(folder, label, path.name).symlink_to(path.absolute())
-        command = [str(Path(sys.executable).with_name("rtsed")), "teach", folder, "--out", f"{folder}/my.pt"]
+        command = [RTSED, "teach", folder, "--out", f"{folder}/my.pt"]
         began = time.perf_counter()
         subprocess.run(command + (["--model", model] if model else []), check=True, stdout=sys.stderr)
         seconds, loaded = time.perf_counter() - began, rtsed.load_model(f"{folder}/my.pt")
