@@ -11,6 +11,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Record = Any  # One item of a structured array. In a kernel its fields are attributes.
 
@@ -39,9 +40,11 @@ class _Cache(FunctionCache):
         self._digest = _digest(function)
         super().__init__(function)
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own first imports its whole compiler, and scipy. Code that is compiled needs only its allocator.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(*arguments)
+            return self._load_overload(signature, context)
         except _CACHE_FAULTS:
             with suppress(OSError):
                 self.flush()  # A damaged index would also stop the new code from being saved.

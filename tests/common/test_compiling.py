@@ -1,6 +1,7 @@
 """The kernels' cache."""
 
 import shutil
+import subprocess
 import sys
 from importlib import import_module, invalidate_caches
 
@@ -61,3 +62,10 @@ def test_a_damaged_cache_is_mended_and_a_lost_one_is_done_without(tmp_path, load
     shutil.rmtree(index.parent)
     index.parent.touch()
     assert double(2) == 4
+
+
+def test_a_cached_kernel_runs_without_the_rest_of_the_compiler(tmp_path):
+    (tmp_path / "ramp.py").write_text(f"{HEADER}import numpy\n@compiled\ndef ramp(n):\n    return numpy.arange(n)\n")
+    code = "import ramp, sys; print(ramp.ramp(4).sum(), 'numba.np.linalg' in sys.modules)"
+    outputs = [subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) for _ in range(2)]
+    assert outputs == ["6 True\n", "6 False\n"]
