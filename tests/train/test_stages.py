@@ -111,6 +111,14 @@ def test_mining_favours_the_clips_that_fool_the_model(tiny_model):
     assert clips[0].weight > 6 > clips[1].weight > clips[2].weight == 1
 
 
+def test_mining_works_with_a_model_that_cannot_stream(invoke, tones, tmp_path):
+    changes = "--steps", 2, "--set", "network.bidirectional=true", "--threads", 1
+    invoke("train", tones / "tiny.toml", "--data", tones, "--out", tmp_path / "m.pt", *changes)
+    clips = [clip_of(tone(400), "hum")]
+    weigh_by_mistakes(clips, rtsed.load_model(tmp_path / "m.pt"), Data(scenes=(SceneKind(),), mine=("low",)))
+    assert clips[0].weight > 1
+
+
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("unmixed", [False, True])
 def test_pulses_are_where_each_knock_begins(seed, unmixed):

@@ -3,10 +3,9 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
-from rtsed.detection.detector import Detector
+from rtsed.audio.samples import Block
 from rtsed.model.checkpoint import Model
+from rtsed.scoring.recordings import score_blocks
 from rtsed_train.data.clips import Clip
 from rtsed_train.recipes.recipe import Data
 
@@ -20,9 +19,8 @@ def weigh_by_mistakes(clips: list[Clip], model: Model, data: Data) -> None:
         present = {clip.label, *clip.unsure, *data.unsure.get(clip.label, ())}
         present |= {implied for label in present for implied in data.implies.get(label, ())}
         columns = [index for index, label in enumerate(model.labels) if label in data.mine and label not in present]
-        detector = Detector.from_rules(model, {}, clip.sample_rate)
         samples = clip.samples[: _LONGEST_SECONDS * clip.sample_rate] // 4
-        scores = np.concatenate([detector.advance(samples).scores, detector.finish().scores])
+        scores = score_blocks([Block(samples, clip.sample_rate)], model).scores
         clip.weight = 1 + data.mining_weight * float(scores[:, columns].max(initial=0))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
