@@ -1,6 +1,7 @@
 """What a whole microphone listener costs, in all its processes, beside YAMNet alone every 40 ms."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -44,11 +45,14 @@ def fill_with_marks(folder: Path, data: Path) -> None:
 
 def watch(port: int) -> None:
     """What the live screen asks for, without the browser's own CPU."""
-    url = f"http://127.0.0.1:{port}"
+    url, shown = f"http://127.0.0.1:{port}", set[str]()
     with suppress(OSError), urllib.request.urlopen(f"{url}/feed?meter=0") as feed:
         for line in feed:
             if b'"store"' in line:
-                urllib.request.urlopen(f"{url}/recent").read()
+                recent = urllib.request.urlopen(f"{url}/recent").read().decode()
+                for picture in set(re.findall(r'<img src="(.+?)"', recent)) - shown:
+                    urllib.request.urlopen(f"{url}/{picture}").read()
+                    shown.add(picture)
 
 
 @contextmanager
