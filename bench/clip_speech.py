@@ -1,25 +1,29 @@
 """How many clips the check for speech keeps, of those with no speech and of those with some.
 
-Clips are cut as the recorder cuts them, around the model's own events in `home` and in real recordings of alert sounds.
-Those without speech are then tried again with read speech mixed in, at a level relative to the clip's RMS.
-The check's threshold is shown among others, for choosing it.
+Clips are cut as the recorder cuts them, around the events in `home` and in real recordings of alert sounds.
+Those without speech are then tried again with read speech mixed in, at three levels relative to their RMS.
+Release 0.1.0's check gets the same clips, since two draws of them differ by more than two checks do.
 """
 
 import csv
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
 
 import rtsed
+from rtsed.audio.samples import Block
 from rtsed.records.clips.settings import Clips
-from rtsed.records.clips.speech import CONTEXT_SECONDS, SPEECH_SCORE, speech_score
+from rtsed.records.clips.speech import CONTEXT_SECONDS, SPEECH_SCORE, SpeechCheck
 from rtsed.records.clips.stage import LONGEST_SECONDS, POST_ROLL_SECONDS
+from rtsed.scoring.recordings import score_blocks
 from sets import ALERTS, RATE, Recording, parser, print_table, scoring_sets
 
 Clip = tuple[np.ndarray, float, float]  # Samples with context, and where in them the clip starts and ends.
 PRE_ROLL_SECONDS = Clips(folder="clips").pre_roll_seconds
+RELEASED_SCORE = 0.3  # Release 0.1.0 withheld a clip if its model reached this in it, or in its context.
 # Sources that were recorded or edited to hold one sound. Nobody has checked each file for voices.
 SPEECHLESS = ("clips/validate/esc50/", "field/animals/", "field/dcase2016/", "field/tsai/glass")
 
@@ -68,26 +72,32 @@ def clips(data: Path, model: rtsed.Model) -> Iterator[tuple[str, Clip]]:
         for clip, _, _ in cut(samples, model):
             speechless.append(clip)
             yield "No speech, real recordings", clip
-    for clip in speechless:
-        seconds, decibels = rng.choice([1, 3]), int(rng.choice([0, -10, -20]))
-        words = talk[rng.integers(len(talk))][RATE // 2 :][: seconds * RATE]
-        yield f"{seconds} s of speech at {decibels} dB", with_speech(clip, words, decibels, rng)
+    for clip, decibels in product(speechless, (0, -10, -20)):
+        words = talk[rng.integers(len(talk))][RATE // 2 :][: rng.choice([1, 3]) * RATE]
+        yield f"Speech at {decibels} dB", with_speech(clip, words, decibels, rng)
 
 
 def main() -> None:
-    options = parser(__doc__).parse_args()
-    model, scores = rtsed.load_model(options.model), defaultdict(list)
-    for kind, (samples, start, end) in clips(options.data, model):
-        score = speech_score(model, samples, RATE, start, end)
-        scores[kind].append(score)
-        scores["All without speech" if kind.startswith("No") else "All with speech"].append(score)
-    thresholds = sorted({0.03, 0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.3, SPEECH_SCORE})
+    options = parser(__doc__)
+    options.add_argument("--released", type=Path, required=True, help="release 0.1.0's checkpoint")
+    arguments = options.parse_args()
+    model, released = rtsed.load_model(arguments.model), rtsed.load_model(arguments.released)
+    check, kept = SpeechCheck(), defaultdict(list)
+    thresholds = [round(SPEECH_SCORE + change, 2) for change in (-0.02, -0.01, 0, 0.01, 0.02)]
+    # Around both models' events, so that the clips favour neither.
+    for kind, (samples, start, end) in chain(clips(arguments.data, model), clips(arguments.data, released)):
+        before = score_blocks([Block(samples, RATE)], released).scores[:, released.labels.index("speech")].max()
+        row = [before < RELEASED_SCORE, *np.less(check.score(samples, RATE, start, end), thresholds)]
+        kept[kind].append(row)
+        kept["All without speech" if kind.startswith("No") else "All with speech"].append(row)
     header = [f"Kept at {threshold}{' (in use)' * (threshold == SPEECH_SCORE)}" for threshold in thresholds]
-    rows = (
-        [kind, len(values), *(f"{np.mean(np.less(values, threshold)):.1%}" for threshold in thresholds)]
-        for kind, values in sorted(scores.items())
+    print_table(
+        ["Clips", "Number", "Kept by 0.1.0", *header],
+        (
+            [kind, len(rows), *(f"{share:.1%}" for share in np.mean(rows, axis=0))]
+            for kind, rows in sorted(kept.items())
+        ),
     )
-    print_table(["Clips", "Number", *header], rows)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,13 @@
 import csv
 import functools
 
+import numpy as np
 import pytest
 
 import rtsed
-from rig.tools import ROOT
+from rig.tools import RATE, ROOT
+from rtsed.audio.file import read_mono
+from rtsed.records.clips.speech import SPEECH_SCORE, SpeechCheck
 from rtsed_train.labels import FACTS
 
 SOUNDS = ROOT.parent / "shared/sounds"
@@ -61,3 +64,15 @@ def test_real_recordings_of_other_things_raise_few_alerts():
         label in labels for row, labels in zip(rows, wrong, strict=True) for label in starts(SOUNDS / row["path"])
     )
     assert alerts / 1.88 <= 40  # They last 1.88 hours.
+
+
+def test_the_check_for_speech_keeps_real_alerts_and_not_words_under_them():
+    check, talk = SpeechCheck(), sorted(SOUNDS.glob("clips/validate/librispeech/speech/*"))
+    paths = sorted(path for label in ALERTS for path in recordings_of(label) if "esc50" in path.parts)
+    kept, leaked = [], []
+    for index, path in enumerate(paths):
+        alert, words = read_mono(path, RATE), read_mono(talk[index % len(talk)], RATE)[: 3 * RATE]
+        mixed = alert + np.pad(words, (0, len(alert) - len(words))) * (alert.std() / words.std() / 3)  # 10 dB under.
+        kept.append(check.score(alert, RATE, 0, 5) < SPEECH_SCORE)
+        leaked.append(check.score(mixed, RATE, 0, 5) < SPEECH_SCORE)
+    assert len(paths) >= 50 and np.mean(kept) >= 0.95 and np.mean(leaked) <= 0.05

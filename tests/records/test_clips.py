@@ -15,6 +15,7 @@ from rtsed.records.clips.folder import ClipFolder
 from rtsed.records.clips.names import clip_name
 from rtsed.records.clips.saver import ClipSaver
 from rtsed.records.clips.settings import Clips
+from rtsed.records.clips.speech import SPEECH_SCORE, SpeechCheck
 from rtsed.records.clips.stage import ClipStage
 from rtsed.records.pipeline import Pipeline
 from tests.records.support import blocks_of, ruleset
@@ -77,6 +78,22 @@ def test_speech_is_kept_only_if_asked_for(clip, tmp_path):
         ends, _ = listen(samples, folder, "--labels", "alarm", *options)
         assert len(ends) == 1 and len(list(folder.iterdir())) == len(options)
         assert ("clip" in ends[0], ends[0].get("clip_withheld")) == ((True, None) if options else (False, "speech"))
+
+
+@pytest.mark.parametrize(("voice", "rate"), [("en", 16_000), ("de+f3", 8000), ("es+m4", 44_100), ("fr+f2", 48_000)])
+def test_a_few_words_anywhere_in_a_long_clip_are_found(tmp_path, voice, rate):
+    subprocess.run([program("espeak-ng"), "-v", voice, "-w", tmp_path / "words.wav", "My number is 4 7 1"], check=True)
+    words, room = read_mono(tmp_path / "words.wav", rate), np.random.default_rng(0).normal(0, 0.002, 30 * rate)
+    assert SpeechCheck().score(room.astype(np.float32), rate, 0, 30) < SPEECH_SCORE
+    for at in (0, 14 * rate, len(room) - len(words)):
+        samples = room.astype(np.float32)
+        samples[at : at + len(words)] += 0.2 * words
+        assert SpeechCheck().score(samples, rate, 0, 30) >= SPEECH_SCORE
+
+
+@pytest.mark.parametrize("count", [0, 1, 700])
+def test_next_to_no_audio_holds_no_speech(count):
+    assert SpeechCheck().score(np.zeros(count, np.float32), RATE, 0, 1) < SPEECH_SCORE
 
 
 def test_the_cap_deletes_only_our_oldest_clips(tmp_path):

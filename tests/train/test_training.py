@@ -45,7 +45,7 @@ def test_batch_norms_fit_the_network_without_its_dropout(invoke, tones, tmp_path
     assert spreads == [pytest.approx(1, abs=0.25)]
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if "bidirectional" not in name])
+@pytest.mark.parametrize("name", [name for name in RECIPES if not load_recipe(name).network.bidirectional])
 def test_chunks_equal_the_whole(name):
     recipe = load_recipe(name)
     network = Crnn(recipe.network, recipe.audio, len(recipe.labels)).eval()
@@ -60,7 +60,7 @@ def test_chunks_equal_the_whole(name):
     torch.testing.assert_close(torch.cat(pieces), network.scores(network(frames).logits))
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if not name.startswith("bundled")])
+@pytest.mark.parametrize("name", [name for name in RECIPES if not name.startswith(("bundled", "speech_check"))])
 def test_each_papers_recipe_trains_exports_and_is_scored(invoke, tones, tmp_path, name):
     (tmp_path / "tags.tsv").write_text("filename\tevent_labels\n0.wav\tlow,high\n1.wav\tlow\n")
     labels = f'tags = "{tmp_path}/tags.tsv"' if name.startswith("weak") else 'annotations = "validate"'

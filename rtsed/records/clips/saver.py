@@ -10,10 +10,9 @@ import numpy as np
 
 from rtsed.audio.samples import Block, MonoMixer
 from rtsed.common.errors import RtsedError
-from rtsed.model.checkpoint import load_model
 from rtsed.records.clips.folder import ClipFolder
 from rtsed.records.clips.settings import Clips
-from rtsed.records.clips.speech import CONTEXT_SECONDS, SPEECH_SCORE, speech_score
+from rtsed.records.clips.speech import CONTEXT_SECONDS, SPEECH_SCORE, SpeechCheck
 from rtsed.records.worker import Worker
 
 _WAIT_SECONDS = 1.0  # The longest that a live end message waits to learn whether its clip was saved.
@@ -26,8 +25,7 @@ class ClipSaver(Worker):
     def __init__(self, settings: Clips, can_wait: bool) -> None:
         self.settings = settings
         self.folder = ClipFolder(Path(settings.folder), settings.megabytes * 1e6, is_shared=can_wait)
-        # Always the bundled model: the listener's own may have no label for speech.
-        self._speech_model = None if settings.with_speech else load_model()
+        self._speech_check = None if settings.with_speech else SpeechCheck()
         self._longest_wait = math.inf if can_wait else _WAIT_SECONDS
         self._is_stuck = False
         super().__init__("clips", most_waiting=50, can_wait=can_wait)
@@ -71,10 +69,10 @@ class ClipSaver(Worker):
         def between(first: float, last: float) -> np.ndarray:
             return samples[max(round((first - tape_start) * rate), 0) : max(round((last - tape_start) * rate), 0)]
 
-        if self._speech_model:
+        if self._speech_check:
             first = max(start - CONTEXT_SECONDS, tape_start)
             around = between(first, end + CONTEXT_SECONDS)
-            if speech_score(self._speech_model, around, rate, start - first, end - first) >= SPEECH_SCORE:
+            if self._speech_check.score(around, rate, start - first, end - first) >= SPEECH_SCORE:
                 return "speech"
         self.folder.save(name, between(start, end), round(rate))
         return None
