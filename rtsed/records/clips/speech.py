@@ -13,7 +13,7 @@ from rtsed.model.scorer import Scorer
 
 CONTEXT_SECONDS = 1.0  # What the check also hears on each side of a clip.
 SPEECH_SCORE = 0.32  # Belongs to the two models: measure again when either changes.
-_SURELY_NONE = 0.1  # Under this, no second opinion could reach that score.
+_SURELY_NONE = SPEECH_SCORE**2  # Under this, no second opinion could reach that score.
 _SMOOTHING_SECONDS = 0.5  # A bark or a cough can score as speech for a moment.
 
 
